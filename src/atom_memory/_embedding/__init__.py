@@ -1,0 +1,5 @@
+"""The default embedder. Importing this package loads none of the libraries that run the model."""
+
+from atom_memory._embedding.local import LocalEmbedder
+
+__all__ = ["LocalEmbedder"]
