@@ -90,17 +90,32 @@ class _Graph:
         )
         projected = self._linear(f"{name}.attention.output.dense", attended)
         mixed = self._add_and_norm(f"{name}.attention.output", projected, kept)
-        wide = self._op("Gelu", self._linear(f"{name}.intermediate.dense", mixed), domain=_FUSED)
+        widened = self._linear(f"{name}.intermediate.dense", mixed, self._excess_gain(f"{name}.attention.output"))
+        wide = self._op("Gelu", widened, domain=_FUSED)
         return self._add_and_norm(f"{name}.output", self._linear(f"{name}.output.dense", wide), mixed)
 
-    def _linear(self, name: str, source: str) -> str:
-        values, scales = _quantise_rows(self._weight(f"{name}.weight"), _WEIGHT_LIMIT)
+    def _excess_gain(self, name: str) -> Floats:
+        """How far a normalisation amplifies each channel beyond the typical one.
+
+        A few channels come out up to a hundred times larger than the rest, and would use up the 8-bit range.
+        """
+        gain = np.abs(self._weight(f"{name}.LayerNorm.weight"))
+        excess: Floats = np.maximum(gain / np.median(gain), 1)
+        return excess
+
+    def _linear(self, name: str, source: str, damping: Floats | None = None) -> str:
+        """`damping` is divided out of the input's channels and multiplied into the weights, which keeps the product."""
+        matrix = self._weight(f"{name}.weight")
+        if damping is not None:
+            source, matrix = self._op("Mul", source, 1 / damping), matrix * damping
+        values, scales = _quantise_rows(matrix, _WEIGHT_LIMIT)
         bias, no_zero_point = self._weight(f"{name}.bias"), ""
         return self._op("DynamicQuantizeMatMul", source, values.T, scales.ravel(), no_zero_point, bias, domain=_FUSED)
 
     def _add_and_norm(self, name: str, first: str, second: str) -> str:
         gain, bias = self._weight(f"{name}.LayerNorm.weight"), self._weight(f"{name}.LayerNorm.bias")
-        return self._op("SkipLayerNormalization", first, second, gain, bias, domain=_FUSED, epsilon=spec.NORM_EPSILON)
+        # On the CPU, the fused SkipLayerNormalization is slower than these two.
+        return self._op("LayerNormalization", self._op("Add", first, second), gain, bias, epsilon=spec.NORM_EPSILON)
 
     def _first_token(self, sequence: str) -> str:
         return self._head(sequence, np.array([1], np.int64))

@@ -28,6 +28,6 @@ VOCABULARY = SourceFile(
 SOURCE_FILES = (VOCABULARY, WEIGHTS)
 
 # Raise the last number whenever the conversion changes, or existing installations keep their old build.
-BUILD_NAME = f"granite-107m-{REVISION[:8]}-1"
+BUILD_NAME = f"granite-107m-{REVISION[:8]}-2"
 GRAPH_FILE = "encoder.onnx"
 TOKEN_TABLE_FILE = "tokens.npy"
