@@ -1,0 +1,1 @@
+"""Binding and rights: the host, connections to it, and drafts."""

@@ -1,0 +1,131 @@
+"""The host: one open store, and the connections to it."""
+
+import os
+from collections.abc import Callable, Iterable
+from datetime import datetime, tzinfo
+from typing import Any, Literal, Self, TypedDict, Unpack
+
+from .._embedding import LocalEmbedder
+from .._index.indexes import Indexes
+from .._index.space import Space
+from .._model.atoms import Origin
+from .._model.checks import check_choice, check_name
+from .._model.embedder import Embedder
+from .._model.errors import InvalidInput
+from .._model.revision import ORIGINS, SOURCE
+from .._model.rights import Actor, Authority, Grant, LocalAuthority, check_policies
+from .._model.settings import Limits, Ranking
+from .._model.times import Calendar, check_zone, local_now
+from .._recall.tokens import estimate_tokens
+from .._storage.policies import policy_names
+from .._storage.sqlite import MEMORY, SQLite
+from .binding import Binding
+from .memory import Memory
+from .store import Store
+
+Target = str | os.PathLike[str]
+
+
+class HostOptions(TypedDict, total=False):
+    authority: Authority | None
+    embedder: Embedder | Literal["default"] | None
+    tokenizer: Callable[[str], int] | None
+    timezone: str | tzinfo | None
+    clock: Callable[[], datetime] | None
+    ranking: Ranking | None
+    limits: Limits | None
+    snapshots: bool
+
+
+class MemoryHost:
+    """Opens a store for several users or agents. Connecting is cheap, and can be done for each request."""
+
+    def __init__(
+        self,
+        target: Target = MEMORY,
+        *,
+        authority: Authority | None = None,
+        embedder: Embedder | Literal["default"] | None = "default",
+        tokenizer: Callable[[str], int] | None = None,
+        timezone: str | tzinfo | None = None,
+        clock: Callable[[], datetime] | None = None,
+        ranking: Ranking | None = None,
+        limits: Limits | None = None,
+        snapshots: bool = True,
+    ) -> None:
+        self.authority = LocalAuthority() if authority is None else authority
+        ranking, limits = ranking or Ranking(), limits or Limits()
+        calendar = Calendar(check_zone(timezone), clock or local_now)
+        chosen = _default_embedder() if embedder == "default" else embedder
+        space = None if chosen is None else Space(chosen)
+        db = SQLite(_path(target))
+        self._store = Store(
+            db,
+            Indexes(db, ranking, space),
+            space,
+            tokenizer or estimate_tokens,
+            calendar,
+            ranking,
+            limits,
+            None if snapshots else limits.manifest,
+        )
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        self._store.db.close()
+        self._store.indexes.clear()
+
+    def connect(
+        self,
+        auth: Any,
+        *,
+        write_policy: str | None = None,
+        read_policies: Iterable[str] | None = None,
+        actor: Actor = "human",
+        origin: Origin | None = None,
+    ) -> Memory:
+        """Reads all that the grant allows unless `read_policies` narrows it. `origin` labels an agent's atoms."""
+        check_choice(actor, "actor", ("human", "input-adapter", "agent"))
+        origins = ORIGINS[SOURCE + 1 :] if actor == "agent" else ORIGINS[: SOURCE + 1]
+        origin = check_choice(origin or ("derived" if actor == "agent" else "source"), f"The {actor}'s origin", origins)
+        binding = Binding(
+            self.authority,
+            auth,
+            None if write_policy is None else check_name(write_policy, "write_policy"),
+            None if read_policies is None else check_policies(read_policies, "read_policies"),
+            actor,
+            ORIGINS.index(origin),
+        )
+        binding.grant()
+        return Memory(self._store, binding)
+
+    def policies(self) -> list[str]:
+        """The names of all policies in the store. For the operator: no grant is asked for."""
+        return policy_names(self._store.db)
+
+
+def open(target: Target = MEMORY, *, policy: str = "default", **host_options: Unpack[HostOptions]) -> Memory:
+    """Give one human full rights to one policy. `target` is a path or `":memory:"`."""
+    grant = Grant("user", [policy], [policy], can_ingest_source=True, can_purge=True)
+    host = MemoryHost(target, **host_options)
+    return Memory(host._store, Binding(LocalAuthority(), grant, policy, None, "human", SOURCE), host.close)
+
+
+def _default_embedder() -> Embedder | None:
+    choice = os.environ.get("ATOM_MEMORY_EMBEDDER", "").strip().lower() or "default"
+    return None if check_choice(choice, "ATOM_MEMORY_EMBEDDER", ("default", "none")) == "none" else LocalEmbedder()
+
+
+def _path(target: Target) -> str:
+    path = os.fspath(target) if isinstance(target, str | os.PathLike) else None
+    if not isinstance(path, str) or not path:
+        raise InvalidInput(f"The store is a path or ':memory:', not {target!r}.")
+    if "://" in path:
+        # Not the whole URL, which may hold a password.
+        raise InvalidInput(f"{path.partition('://')[0]}:// stores are not supported. Give the path of a SQLite file.")
+    return path

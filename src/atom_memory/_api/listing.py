@@ -1,0 +1,69 @@
+"""`list`: atoms in the order in which they were first written."""
+
+from datetime import datetime
+from typing import Literal
+
+import numpy as np
+
+from .._index.arrays import Array
+from .._index.filters import matching
+from .._model.atoms import Atom
+from .._model.checks import check_choice, check_count
+from .._model.results import Diagnostics, Page
+from .._model.revision import ACTIVE, RETIRED, SUPERSEDED, Revision
+from .._model.where import Where
+from .._recall.hits import derived_state
+from .._recall.present import present_all
+from .._recall.scope import Scope
+from .cursors import read_cursor, write_cursor
+from .searching import receipt_for
+from .view import View
+
+ListedState = Literal["active", "stale", "retired", "superseded"]
+_STORED = {"active": ACTIVE, "stale": ACTIVE, "retired": RETIRED, "superseded": SUPERSEDED}
+
+
+def list_atoms(
+    view: View, where: Where | None, limit: int, cursor: str | None, state: ListedState, as_of: datetime | None
+) -> Page:
+    check_count(limit, "limit", 1, view.store.limits.page)
+    check_choice(state, "state", _STORED)
+    identity, width = ("list", view.names, where, state, as_of), len(view.policies)
+    *positions, first_place, first_root = [0, 0] if cursor is None else read_cursor(identity, cursor, width + 2)
+    with view.scopes(view.indexes(vectors=False), where, None, as_of, positions or None) as scopes:
+        heads = [
+            _heads(view, scope, where, state, first_root if place == first_place else 0)[: limit + 1].tolist()
+            for place, scope in enumerate(scopes)
+        ]
+
+    items: list[Atom] = []
+    shown: list[tuple[int, Revision]] = []
+    stale: list[str] = []
+    room, next_cursor = limit, None
+    for place in range(first_place, width):
+        snapshot, seqs = scopes[place].snapshot, heads[place]
+        rows = list(snapshot.rows(seqs[:room]).values())
+        stale += [row.ref for row in rows if snapshot.is_stale(row)]
+        rows = [row for row in rows if snapshot.is_stale(row) == (state == "stale")]
+        items += present_all(snapshot, rows, view.store.calendar)
+        shown += [(place, row) for row in rows]
+        if len(seqs) > room:
+            next_root = int(scopes[place].index.columns["root"][seqs[room]])
+            next_cursor = write_cursor(identity, [*(scope.snapshot.position for scope in scopes), place, next_root])
+            break
+        room -= len(seqs)
+    receipt = receipt_for(view, scopes, [(place, row.seq) for place, row in shown])
+    diagnostics = Diagnostics("off", derived_state([row for _, row in shown], len(stale)))
+    return Page(items, stale, next_cursor, receipt, diagnostics)
+
+
+def _heads(view: View, scope: Scope, where: Where | None, state: ListedState, first_root: int) -> Array:
+    snapshot = scope.snapshot
+    heads = scope.frame.head[first_root : snapshot.end]
+    heads = heads[heads >= 0]
+    allowed = scope.allowed
+    if state == "retired":
+        allowed = matching(scope.index, snapshot, where or Where(), view.store.calendar)
+    heads = heads[allowed[heads] & (scope.index.columns["state"][heads] == _STORED[state])]
+    listed: Array = heads[np.isin(heads, snapshot.log.stale_heads(snapshot.position))] if state == "stale" else heads
+    return listed

@@ -1,0 +1,172 @@
+"""A connection to a host: the methods that applications call."""
+
+from __future__ import annotations
+
+import builtins
+from collections.abc import Callable, Iterable, Sequence
+from datetime import datetime
+from typing import Self, Unpack
+
+from .._commit.intents import check_change
+from .._commit.messages import check_message
+from .._lineage.sources import cited_sources
+from .._model.atoms import Atom
+from .._model.changes import Change, ContentOptions, Create, Message, Retire, Revise
+from .._model.checks import check_count, check_list
+from .._model.errors import InvalidInput
+from .._model.inputs import InputToken
+from .._model.results import IndexReport, IngestReport, Inspection, Page, Recall, Status, WriteOutcome
+from .._model.where import Where
+from .._recall.present import present_all
+from . import indexing, inspecting, listing, searching, writing
+from .binding import Binding
+from .inspecting import InspectOptions, Look
+from .searching import Question, SearchOptions
+from .store import Store
+from .view import View
+
+
+class Memory:
+    """Get one from `open` or `MemoryHost.connect`. Any number of threads may share it."""
+
+    def __init__(self, store: Store, binding: Binding, on_close: Callable[[], None] | None = None) -> None:
+        self._store = store
+        self._binding = binding
+        self._on_close = on_close
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        """Close the store if `open` made this connection. A host's connections hold nothing of their own."""
+        if self._on_close is not None:
+            self._on_close()
+
+    def write(self, text: str, *, idempotency_key: str | None = None, **content: Unpack[ContentOptions]) -> Atom:
+        """Store a new atom. Its time is now unless one is given."""
+        return self._write_one(Create(text, **content), idempotency_key)
+
+    def revise(
+        self, ref: str, text: str, *, idempotency_key: str | None = None, **content: Unpack[ContentOptions]
+    ) -> Atom:
+        """Replace the text of the revision `ref`, which must be the latest. What is not mentioned is kept."""
+        return self._write_one(Revise(ref, text, **content), idempotency_key)
+
+    def retire(self, ref: str, *, input: InputToken | None = None, idempotency_key: str | None = None) -> Atom:
+        """Hide an atom from search and read. Nothing is erased, and a revision brings it back."""
+        return self._write_one(Retire(ref, input=input), idempotency_key)
+
+    def correct(
+        self,
+        refs: str | Sequence[str],
+        text: str,
+        *,
+        idempotency_key: str | None = None,
+        **content: Unpack[ContentOptions],
+    ) -> Atom:
+        """Store a correction that `read` shows with these atoms, and with those that cite them."""
+        if not (corrected := check_list(refs, "refs")):
+            raise InvalidInput("A correction needs the ref of at least one atom that it corrects.")
+        return self._write_one(Create(text, corrects=corrected, **content), idempotency_key)
+
+    def _write_one(self, change: Change, idempotency_key: str | None) -> Atom:
+        return self.write_batch([change], idempotency_key=idempotency_key).changes["0"]
+
+    def write_batch(self, changes: Iterable[Change], *, idempotency_key: str | None = None) -> WriteOutcome:
+        """Commit all of the changes or none. Repeating a key with the same content returns the first result."""
+        store = self._store
+        self._binding.grant()
+        changes = check_list(changes, "changes", ())
+        check_count(len(changes), "The number of changes", 0, store.limits.batch)
+        intents = [check_change(change, store.limits, store.calendar) for change in changes]
+        return writing.write_intents(store, self._binding, intents, idempotency_key)
+
+    def ingest(self, messages: Iterable[Message], *, embed: bool = True) -> IngestReport:
+        """Add new messages and revise edited ones. Running it again with the same messages changes nothing.
+
+        A list is checked whole before anything is stored. An iterator is checked and committed 10,000 messages at a
+        time. With `embed=False`, vectors are left for `update_index`.
+        """
+        return writing.ingest(self._store, self._binding, messages, embed)
+
+    def check_message(self, message: Message) -> None:
+        """Raise what `ingest` would raise for this message, and store nothing."""
+        check_message(message, self._store.limits, self._store.calendar)
+
+    def _view(self) -> View:
+        return View.of(self._store, *self._binding.reading())
+
+    def search(
+        self, query: str, *, limit: int = 10, cursor: str | None = None, **options: Unpack[SearchOptions]
+    ) -> Page:
+        """The best matches, best first, without their conditions. For a model's context, use `read`."""
+        return searching.search(self._view(), Question(query, **options), limit, cursor)
+
+    def read(
+        self,
+        query: str,
+        *,
+        context: str | Sequence[str] | None = None,
+        thought: str | None = None,
+        observations: str | Sequence[str] | None = None,
+        tokens: int = 2000,
+        pinned: Where | None = None,
+        **options: Unpack[SearchOptions],
+    ) -> Recall:
+        """The best context within `tokens`. A claim comes with its conditions and corrections, or not at all."""
+        side_texts = [
+            *check_list(context, "context"),
+            *check_list(observations, "observations"),
+            *check_list(thought, "thought"),
+        ]
+        return searching.read(self._view(), Question(query, **options), side_texts, tokens, pinned)
+
+    def inspect(
+        self, ref: str, *, limit: int = 20, cursor: str | None = None, **options: Unpack[InspectOptions]
+    ) -> Inspection:
+        """An atom and its neighbours along links in both directions."""
+        return inspecting.inspect(self._view(), Look(ref, **options), limit, cursor)
+
+    def list(
+        self,
+        where: Where | None = None,
+        *,
+        limit: int = 100,
+        cursor: str | None = None,
+        state: listing.ListedState = "active",
+        as_of: datetime | None = None,
+    ) -> Page:
+        """Atoms in the order in which they were first written."""
+        return listing.list_atoms(self._view(), where, limit, cursor, state, as_of)
+
+    def revisions(self, ref: str) -> builtins.list[Atom]:
+        """Every revision of an atom, oldest first."""
+        snapshot, row = self._view().find(ref)
+        return present_all(snapshot, snapshot.history(row.root), self._store.calendar)
+
+    def sources(self, ref: str) -> builtins.list[Atom]:
+        """The source atoms that this revision cites, directly or through others, as they were when cited."""
+        snapshot, row = self._view().find(ref)
+        return present_all(snapshot, cited_sources(snapshot, row), self._store.calendar)
+
+    def status(self) -> builtins.list[Status]:
+        """The figures of each policy that this connection reads."""
+        return [indexing.status_of(self._store, policy) for policy in self._view().policies]
+
+    def update_index(self, *, limit: int | None = None, progress: indexing.Progress | None = None) -> IndexReport:
+        """Embed up to `limit` revisions that lack a vector, and save missing segments.
+
+        `progress` is called with the number done and the total. If the embedder fails, this raises `EmbedderError`
+        and keeps what was done.
+        """
+        if limit is not None:
+            check_count(limit, "limit", 0)
+        return indexing.update_index(self._store, self._binding.reading()[1], limit, progress)
+
+    def flush(self) -> None:
+        """Make the saved indexes durable. Atoms are durable as soon as their write returns."""
+        self._binding.grant()
+        self._store.db.flush()

@@ -1,0 +1,224 @@
+"""`search`, `read` and `list`."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from datetime import datetime
+from typing import TypedDict
+
+import numpy as np
+
+from .._model.atoms import Atom
+from .._model.checks import check_count, check_name, check_string, check_text
+from .._model.errors import EmbedderError, InvalidInput
+from .._model.inputs import Receipt, Shown
+from .._model.results import Diagnostics, IndexState, Page, Recall
+from .._model.revision import Revision
+from .._model.where import Where, check_where
+from .._recall.budget import Budget
+from .._recall.entries import Key
+from .._recall.hits import derived_state, resolve
+from .._recall.packing import Packer, Regenerate
+from .._recall.present import present
+from .._recall.query import parse_query
+from .._recall.ranking import Hit, Ranked, rank
+from .._recall.render import Renderer
+from .._recall.scope import Scope
+from .cursors import read_cursor, write_cursor
+from .view import View
+
+_POOL = 100
+_TOKENS_IN_A_SHORT_ATOM = 16
+_DEEPEST = 16
+
+
+class SearchOptions(TypedDict, total=False):
+    """The keywords that `search` and `read` share."""
+
+    depth: int
+    where: Where | None
+    exclude: Where | None
+    as_of: datetime | None
+    asker: str
+    min_similarity: float | None
+
+
+@dataclass(frozen=True)
+class Question:
+    query: str
+    depth: int = 2
+    where: Where | None = None
+    exclude: Where | None = None
+    as_of: datetime | None = None
+    asker: str = "user"
+    min_similarity: float | None = None
+
+
+class Search:
+    """One question, parsed and embedded once, before any lock is taken."""
+
+    def __init__(self, view: View, question: Question, side_texts: Sequence[str] = ()) -> None:
+        store = view.store
+        check_text(question.query, "The query", store.limits.query_bytes)
+        check_count(question.depth, "depth", 0, _DEEPEST)
+        check_name(question.asker, "asker")
+        if not isinstance(question.min_similarity, int | float | None):
+            raise InvalidInput("min_similarity must be a number, such as 0.6.")
+        self.view, self.question = view, question
+        self.warnings: list[str] = []
+        self._indexes = view.indexes()
+        now = store.calendar.now() if question.as_of is None else store.calendar.encode(question.as_of, "as_of")
+        authors = [index.authors for index in self._indexes]
+        today = store.calendar.decode(*now).date()
+        self._query = parse_query(question.query, side_texts, store.ranking.context, authors, question.asker, today)
+        self._index_state: IndexState = "off" if store.space is None else "ready"
+        if store.space is not None and any(index.vectors and index.vectors.any for index in self._indexes):
+            try:
+                vectors = store.space.of_queries([probe.text for probe in self._query.probes])
+            except EmbedderError as error:
+                self.warnings.append(store.warn(error))
+                self._index_state = "pending"
+            else:
+                for probe, vector in zip(self._query.probes, vectors, strict=True):
+                    probe.vector = vector
+
+    @contextmanager
+    def ranked(self, pool: int, positions: Sequence[int] | None = None) -> Iterator[tuple[list[Scope], Ranked]]:
+        question, store = self.question, self.view.store
+        with self.view.scopes(self._indexes, question.where, question.exclude, question.as_of, positions) as scopes:
+            if store.space is not None and any(len(index.pending()) for index in self._indexes):
+                self._index_state = "pending"
+            options = {"pool": pool, "depth": question.depth}
+            yield (
+                scopes,
+                rank(
+                    scopes,
+                    self._query,
+                    store.ranking,
+                    store.calendar,
+                    **options,
+                    min_similarity=question.min_similarity,
+                ),
+            )
+
+    def diagnostics(self, rows: Sequence[Revision], stale: int, regenerated: int = 0) -> Diagnostics:
+        return Diagnostics(self._index_state, derived_state(rows, stale, regenerated), tuple(self.warnings))
+
+
+def search(view: View, question: Question, limit: int, cursor: str | None) -> Page:
+    """A later page ranks the same snapshot again, and passes over what the cursor says was given."""
+    check_count(limit, "limit", 1, view.store.limits.page)
+    identity, width = ("search", view.names, question), len(view.policies)
+    numbers = [] if cursor is None else read_cursor(identity, cursor, width)
+    given = dict.fromkeys(zip(numbers[width::2], numbers[width + 1 :: 2], strict=False))
+    searching, pool = Search(view, question), max(_POOL, len(given) + limit + 1)
+    while True:
+        with searching.ranked(pool, numbers[:width] or None) as (scopes, ranked):
+            pass
+        passed = dict(given)
+        found, stale, more = _next_page(scopes, ranked, limit, passed)
+        # Stale and superseded atoms can use up the pool.
+        if more or len(ranked.seq) < pool or pool >= sum(scope.count for scope in scopes):
+            break
+        pool *= 4
+
+    positions = [scope.snapshot.position for scope in scopes]
+    return Page(
+        _atoms(view, scopes, [(hit.scope, row, hit) for hit, row in found]),
+        [row.ref for row in stale],
+        write_cursor(identity, [*positions, *(n for key in passed for n in key)]) if more else None,
+        receipt_for(view, scopes, [(hit.scope, row.seq) for hit, row in found]),
+        searching.diagnostics([row for _, row in found], len(stale)),
+    )
+
+
+def _next_page(
+    scopes: Sequence[Scope], ranked: Ranked, limit: int, passed: dict[Key, None]
+) -> tuple[list[tuple[Hit, Revision]], list[Revision], bool]:
+    """The hits, the stale atoms among them, and whether there are more. Adds to `passed`."""
+    found: list[tuple[Hit, Revision]] = []
+    stale: list[Revision] = []
+    for start in range(0, len(ranked.seq), limit + 1):
+        hits = [hit for hit in ranked.hits(slice(start, start + limit + 1)) if (hit.scope, hit.seq) not in passed]
+        for hit, row in resolve(scopes, hits):
+            if (hit.scope, row.seq) in passed:
+                continue
+            if len(found) == limit:
+                return found, stale, True
+            passed[hit.scope, row.seq] = None
+            if scopes[hit.scope].snapshot.is_stale(row):
+                stale.append(row)
+            else:
+                found.append((hit, row))
+    return found, stale, False
+
+
+def read(
+    view: View,
+    question: Question,
+    side_texts: Sequence[str],
+    tokens: int,
+    pinned: Where | None,
+    regenerate: Regenerate | None = None,
+) -> Recall:
+    store = view.store
+    check_count(tokens, "tokens", 0)
+    check_where(pinned, "pinned")
+    searching = Search(view, question, [check_string(text, "The context") for text in side_texts])
+    with searching.ranked(max(_POOL, tokens // _TOKENS_IN_A_SHORT_ATOM)) as (scopes, ranked):
+        first = _pinned(view, scopes, pinned, question.exclude)
+    budget = Budget(tokens, store.tokenizer, Renderer(view.names, store.calendar))
+    packed = Packer(scopes, budget, regenerate).pack(first, ranked)
+
+    entries = packed.entries
+    items = _atoms(view, scopes, [(entry.scope, entry.row, packed.hits.get(entry.key)) for entry in entries])
+    temporary = [entry.key for entry in entries if entry.temporary]
+    if temporary:
+        items = [replace(a, state="temporary") if e.temporary else a for a, e in zip(items, entries, strict=True)]
+    shown = [entry.key for entry in entries if not entry.earlier and not entry.temporary]
+    shown += [(key[0], row.seq) for key in temporary for row in packed.regenerated_from[key]]
+    return Recall(
+        packed.text,
+        items,
+        [atom.ref for atom in items],
+        budget.used,
+        [row.ref for row in packed.stale.values()],
+        packed.omitted,
+        receipt_for(view, scopes, shown, [entry.key for entry in entries if entry.earlier] + temporary),
+        searching.diagnostics([entry.row for entry in entries], len(packed.stale), len(temporary)),
+    )
+
+
+def _pinned(view: View, scopes: Sequence[Scope], pinned: Where | None, exclude: Where | None) -> Ranked:
+    """Newest first."""
+    parts = [(np.empty(0, np.intp),) * 3]
+    for place, scope in enumerate(scopes if pinned is not None else ()):
+        seqs = np.flatnonzero(Scope.of(scope.index, scope.snapshot, view.store.calendar, pinned, exclude).allowed)[::-1]
+        parts.append((np.full(len(seqs), place), seqs, scope.index.columns["size"][seqs]))
+    places, seqs, sizes = map(np.concatenate, zip(*parts, strict=True))
+    return Ranked(np.zeros(len(seqs)), places, seqs, np.zeros(len(seqs)), sizes)
+
+
+def _atoms(view: View, scopes: Sequence[Scope], found: Sequence[tuple[int, Revision, Hit | None]]) -> list[Atom]:
+    for place, scope in enumerate(scopes):
+        scope.snapshot.preload_targets(row for of, row, _ in found if of == place)
+    calendar = view.store.calendar
+    return [
+        present(scopes[place].snapshot, row, calendar)
+        if hit is None
+        else present(scopes[place].snapshot, row, calendar, hit.score, hit.similarity if hit.seq == row.seq else None)
+        for place, row, hit in found
+    ]
+
+
+def receipt_for(view: View, scopes: Sequence[Scope], keys: Sequence[Key], past: Sequence[Key] = ()) -> Receipt:
+    shown = [
+        Shown(
+            scope.snapshot.policy.id,
+            scope.snapshot.position,
+            tuple(seq for of, seq in keys if of == place),
+            tuple(seq for of, seq in past if of == place),
+        )
+        for place, scope in enumerate(scopes)
+    ]
+    return view.store.receipt(view.subject, shown)

@@ -1,0 +1,78 @@
+"""What one call may read: its policies, at one position each."""
+
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
+from datetime import datetime
+
+from .._index.policy import PolicyIndex
+from .._model.refs import not_found
+from .._model.revision import Revision
+from .._model.where import Where, check_where
+from .._recall.scope import Scope
+from .._storage.policies import Policy, read_policies
+from .._storage.snapshot import Snapshot
+from .cursors import expired
+from .store import Store
+
+
+@dataclass
+class View:
+    """`staged` gives a draft's own snapshot of a policy at a position, or None for a policy that it does not change."""
+
+    store: Store
+    subject: str
+    policies: list[Policy]
+    staged: Callable[[Policy, int], Snapshot | None] | None = None
+
+    @classmethod
+    def of(cls, store: Store, subject: str, names: Sequence[str]) -> "View":
+        return cls(store, subject, read_policies(store.db, names))
+
+    @property
+    def names(self) -> list[str]:
+        return [policy.name for policy in self.policies]
+
+    def snapshot(self, policy: Policy, position: int) -> Snapshot:
+        return (self.staged and self.staged(policy, position)) or Snapshot(self.store.db, policy, position)
+
+    def find(self, ref: str, position: int | None = None) -> tuple[Snapshot, Revision]:
+        for policy in self.policies:
+            snapshot = self.snapshot(policy, policy.position if position is None else min(position, policy.position))
+            if (row := snapshot.find(ref)) is not None:
+                return snapshot, row
+        raise not_found()
+
+    def indexes(self, *, vectors: bool = True) -> list[PolicyIndex]:
+        return [self.store.indexes.caught_up(policy, vectors=vectors) for policy in self.policies]
+
+    @contextmanager
+    def scopes(
+        self,
+        indexes: Sequence[PolicyIndex],
+        where: Where | None,
+        exclude: Where | None = None,
+        as_of: datetime | None = None,
+        positions: Sequence[int] | None = None,
+    ) -> Iterator[list[Scope]]:
+        """Holds the indexes still. `positions` come from a cursor."""
+        check_where(where, "where")
+        check_where(exclude, "exclude")
+        calendar = self.store.calendar
+        time = None if as_of is None else calendar.encode(as_of, "as_of")[0]
+        with ExitStack() as locks:
+            for _, index in sorted(zip(self.names, indexes, strict=True), key=lambda pair: pair[0]):
+                locks.enter_context(index.lock)
+            scopes = []
+            for place, (policy, index) in enumerate(zip(self.policies, indexes, strict=True)):
+                position = index.position if positions is None else min(positions[place], index.position)
+                if time is None:
+                    snapshot = self.snapshot(policy, position)
+                else:
+                    snapshot = Snapshot(self.store.db, policy, min(position, index.position_at(time)))
+                if snapshot.staged:
+                    if position != index.position:
+                        raise expired()
+                    index = index.with_staged(snapshot.staged)
+                scopes.append(Scope.of(index, snapshot, calendar, where, exclude))
+            yield scopes

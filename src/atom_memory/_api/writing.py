@@ -1,0 +1,117 @@
+"""`write_batch` and `ingest`: commit first, then bring the saved indexes up to date."""
+
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import Any
+
+from .._commit.batch import change_ids, stage_batch
+from .._commit.commit import commit, operation_key, replay
+from .._commit.intents import Intent
+from .._commit.messages import Incoming, check_message, stage_messages
+from .._commit.stage import Producer, Stage
+from .._model.checks import check_count, check_name
+from .._model.errors import InvalidInput
+from .._model.inputs import InputToken
+from .._model.results import IndexState, IngestReport, WriteOutcome
+from .._recall.present import present_all
+from .._storage.database import Transaction
+from .._storage.log import save_operation
+from .._storage.policies import lock_policy
+from .._storage.snapshot import Snapshot
+from .binding import Binding
+from .indexing import index_commit
+from .store import Store
+
+_MESSAGES_AT_ONCE = 10_000
+_CHARACTERS_AT_ONCE = 4_000_000
+
+
+def open_stage(store: Store, transaction: Transaction, producer: Producer, policy: str) -> Stage:
+    return Stage(Snapshot(transaction, lock_policy(transaction, policy)), producer, store.calendar.now())
+
+
+def authorize(store: Store, binding: Binding, intents: Sequence[Intent]) -> tuple[Producer, str]:
+    producer, policy = binding.writing(reads=any(i.ref or i.links or i.cites for i in intents))
+    for intent in intents:
+        if intent.token is not None:
+            store.check_issued(intent.token, InputToken, producer.subject)
+    return producer, policy
+
+
+def write_intents(
+    store: Store,
+    binding: Binding,
+    intents: Sequence[Intent],
+    idempotency_key: str | None,
+    alongside: Callable[[Transaction, Stage], None] | None = None,
+) -> WriteOutcome:
+    """`alongside` stores whatever else belongs to the same transaction."""
+    producer, name = authorize(store, binding, intents)
+    check_count(len(intents), "The number of changes", 0, store.limits.batch)
+    ids = change_ids(intents)
+    key = None
+    if idempotency_key is not None:
+        key = operation_key(producer.subject, check_name(idempotency_key, "The idempotency key"))
+        for intent in intents:
+            intent.values["digest"] = intent.digest()
+
+    with store.db.write() as transaction:
+        stage = open_stage(store, transaction, producer, name)
+        before = after = stage.base.policy
+        rows = None if key is None else replay(stage.base, key, [intent.values["digest"] for intent in intents])
+        repeated = rows is not None
+        if rows is None:
+            stage_batch(stage, intents, store.manifest_limit)
+            after, rows = commit(transaction, stage), stage.snapshot.staged
+            if key is not None:
+                save_operation(transaction, before.id, key, range(before.position, after.position))
+            if alongside is not None:
+                alongside(transaction, stage)
+        atoms = present_all(stage.snapshot, rows, store.calendar)
+    indexing = index_commit(store, before, after, rows, repeated=repeated)
+    operation_id = f"{rows[0].ref}+{len(rows)}" if rows else ""
+    return WriteOutcome(dict(zip(ids, atoms, strict=True)), operation_id, repeated, indexing)
+
+
+def ingest(store: Store, binding: Binding, messages: Iterable[Any], embed: bool) -> IngestReport:
+    binding.writing(ingests=True)
+    checked: Iterable[Incoming] = check_messages(store, messages)
+    if isinstance(messages, Sequence):
+        checked = list(checked)
+    outcomes: Counter[str] = Counter()
+    indexing: IndexState = "off" if store.space is None else "ready"
+    for batch in _batches(checked):
+        producer, name = binding.writing(ingests=True)
+        with store.db.write() as transaction:
+            stage = open_stage(store, transaction, producer, name)
+            outcomes += stage_messages(stage, batch)
+            after = commit(transaction, stage)
+        wanted = embed and indexing != "pending"
+        if index_commit(store, stage.base.policy, after, stage.snapshot.staged, embed=wanted) == "pending":
+            indexing = "pending"
+    added, revised, unchanged = (outcomes.pop(name, 0) for name in ("added", "revised", "unchanged"))
+    return IngestReport(added, revised, unchanged, outcomes.total(), dict(outcomes), indexing)
+
+
+def check_messages(store: Store, messages: Iterable[Any]) -> Iterator[Incoming]:
+    if not isinstance(messages, Iterable) or isinstance(messages, str | bytes):
+        raise InvalidInput(f"ingest takes a list or an iterator of Message values, not {type(messages).__name__}.")
+    for number, message in enumerate(messages, 1):
+        try:
+            yield check_message(message, store.limits, store.calendar)
+        except InvalidInput as error:
+            raise type(error)(f"Message {number}: {error}") from None
+
+
+def _batches(messages: Iterable[Incoming]) -> Iterator[list[Incoming]]:
+    """Bounded, so that a long import neither fills the memory nor keeps other writers waiting."""
+    batch: list[Incoming] = []
+    characters = 0
+    for message in messages:
+        batch.append(message)
+        characters += len(message.text)
+        if len(batch) == _MESSAGES_AT_ONCE or characters >= _CHARACTERS_AT_ONCE:
+            yield batch
+            batch, characters = [], 0
+    if batch:
+        yield batch

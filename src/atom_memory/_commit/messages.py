@@ -1,0 +1,144 @@
+"""Stages chat messages: new ones are added, edited ones revised, and known ones left alone."""
+
+from collections import Counter
+from collections.abc import Sequence
+from functools import cache
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from .._model.changes import Message
+from .._model.checks import check_label, check_string, to_json
+from .._model.errors import InvalidInput
+from .._model.revision import ACTIVE, PLAIN, RETIRED, Revision, StoredLink
+from .._model.settings import Limits
+from .._model.times import Calendar
+from .._storage.tombstones import blocked
+from .intents import check_values, digest_of
+from .stage import Stage
+
+if TYPE_CHECKING:
+    from semantic_text_splitter import TextSplitter
+
+PASSAGE_CHARACTERS = 800
+REPLY_ROLE = "reply_to"
+_SHARED = ("time", "utc_offset", "author", "author_id", "thread_name", "metadata")
+Identity = tuple[str, str]  # thread and id
+
+
+class Incoming(NamedTuple):
+    text: str
+    identity: Identity
+    reply_to: str
+    values: dict[str, Any]
+
+
+def check_message(message: object, limits: Limits, calendar: Calendar) -> Incoming:
+    if not isinstance(message, Message):
+        raise InvalidInput(f"ingest takes Message values, not {type(message).__name__}.")
+    text = check_string(message.text, "text", limits.message_bytes)
+    values = check_values(message, limits, calendar)
+    values["message_id"] = _id(message.id, "id")
+    if message.edited_at is not None:
+        values["edited"] = calendar.encode(message.edited_at, "edited_at")[0]
+    return Incoming(text, (values.get("thread", ""), values["message_id"]), _id(message.reply_to, "reply_to"), values)
+
+
+def _id(value: object, what: str) -> str:
+    return check_label(str(value) if type(value) is int else value, what)
+
+
+@cache
+def _splitter() -> "TextSplitter":
+    from semantic_text_splitter import TextSplitter
+
+    return TextSplitter(PASSAGE_CHARACTERS, trim=False)
+
+
+def passages_of(text: str) -> list[str]:
+    """They join to the whole text, and none is blank."""
+    if len(text) <= PASSAGE_CHARACTERS:
+        return [text]
+    pieces: list[list[str]] = [[]]
+    has_text = False
+    for chunk in _splitter().chunks(text):
+        if has_text and not chunk.isspace():
+            pieces.append([])
+        pieces[-1].append(chunk)
+        has_text = has_text or not chunk.isspace()
+    return ["".join(piece) for piece in pieces]
+
+
+def stage_messages(stage: Stage, messages: Sequence[Incoming]) -> Counter[str]:
+    """Counts each message as added, revised or unchanged, or under the reason why it was skipped."""
+    known = _stored(stage, messages)
+    snapshot = stage.snapshot
+    purged = blocked(snapshot.log.db, snapshot.policy, [m.identity for m in messages if m.identity[1]])
+    outcomes: Counter[str] = Counter()
+    replies = []
+    for message in messages:
+        rows = known.setdefault(message.identity, []) if message.identity[1] else []
+        if not message.text or message.text.isspace():
+            outcome = "empty"
+        elif message.identity in purged:
+            outcome = "purged"
+        elif rows:
+            outcome = _update(stage, message, rows)
+        else:
+            outcome = "added"
+            _stage_passages(stage, message, {}, rows)
+            if message.reply_to:
+                replies.append((rows[0].root, (message.identity[0], message.reply_to)))
+        outcomes[outcome] += 1
+
+    # Last of all, since an export that runs from new to old has the reply first.
+    for root, identity in replies:
+        head, replied = snapshot.head(root), known.get(identity)
+        if head is not None and replied and replied[0].root != root:
+            snapshot.stage(head._replace(links_json=to_json([StoredLink(REPLY_ROLE, replied[0].root, None, PLAIN)])))
+    return outcomes
+
+
+def _stored(stage: Stage, messages: Sequence[Incoming]) -> dict[Identity, list[Revision]]:
+    """Every revision of the messages that these are or reply to, in order."""
+    threads: dict[str, set[str]] = {}
+    for message in messages:
+        threads.setdefault(message.identity[0], set()).update((message.identity[1], message.reply_to))
+    known: dict[Identity, list[Revision]] = {}
+    for thread, ids in threads.items():
+        for row in sorted(stage.base.log.of_messages(thread, ids)):
+            known.setdefault((thread, row.message_id), []).append(row)
+    return known
+
+
+def _update(stage: Stage, message: Incoming, rows: list[Revision]) -> str:
+    heads = {head.part or 0: head for head in stage.snapshot.heads({row.root for row in rows}).values()}
+    if any(head.state != ACTIVE and "surplus" not in head.extra for head in heads.values()):
+        return "retired"
+    edited = message.values.get("edited")
+    last_edit = max((row.edited for row in rows if row.edited is not None), default=None)
+    is_newer = edited is not None and (last_edit is None or edited > last_edit)
+    is_older = last_edit is not None and (edited is None or edited < last_edit)
+    digest = digest_of(message.text)
+    if is_older or (not is_newer and any(row.digest == digest for row in rows)):
+        return "unchanged"
+    if message.text == "".join(heads[part].text for part in sorted(heads) if heads[part].state == ACTIVE):
+        return "unchanged"
+    _stage_passages(stage, message, heads, rows)
+    return "revised"
+
+
+def _stage_passages(stage: Stage, message: Incoming, heads: dict[int, Revision], rows: list[Revision]) -> None:
+    """Appends the new revisions to `rows`. The first passage always gets one, since it holds the message's digest."""
+    passages = passages_of(message.text)
+    values = {**message.values, "digest": digest_of(message.text) if message.identity[1] else None}
+    if len(passages) > 1:
+        values["message"] = heads[0].root if heads else stage.snapshot.end
+    for part, text in enumerate(passages):
+        values["text"], values["part"] = text, part
+        if part not in heads:
+            shared = {name: getattr(heads[0], name) for name in _SHARED} if heads else {"time": stage.now}
+            rows.append(stage.create({**shared, **values}))
+        elif part == 0 or (heads[part].text, heads[part].state) != (text, ACTIVE):
+            rows.append(stage.revise(heads[part], {**values, "cites_json": None, "extra_json": None}))
+    for part, head in heads.items():
+        if part >= len(passages) and head.state == ACTIVE:
+            rows.append(stage.revise(head, {"state": RETIRED, "extra_json": to_json({"surplus": True})}))

@@ -1,0 +1,1 @@
+"""Indexes: projections of one policy's log, held in memory and saved beside it."""

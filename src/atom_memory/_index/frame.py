@@ -1,0 +1,51 @@
+"""What held at one position of the log: heads, live revisions, conversations and degrees."""
+
+import numpy as np
+
+from .._model.revision import RETIRED
+from .arrays import NONE, Array, distinct, grown
+from .conversation import Conversation
+from .graph import Graph
+
+
+class Frame:
+    """A revision is live when it is its atom's head and not retired. A superseded one is, to lead to its successor."""
+
+    def __init__(self) -> None:
+        self.position = 0
+        self.head: Array = np.full(1, NONE, np.int32)  # by root
+        self.live: Array = np.zeros(1, bool)  # by seq
+        self.degree: Array = np.zeros(1, np.int32)  # by root; counts the edges of live revisions
+        self.count = 0
+        self.total_length = 0.0
+        self.conversation = Conversation()
+
+    def advance(self, columns: dict[str, Array], graph: Graph, stop: int) -> None:
+        start, self.position = self.position, stop
+        self.head = grown(self.head, stop, NONE)
+        self.live = grown(self.live, stop)
+        self.degree = grown(self.degree, stop)
+
+        seqs = (np.flatnonzero(columns["present"][start:stop]) + start).astype(np.int32)
+        roots = columns["root"][seqs]
+        revised = distinct(roots[roots < start])
+        replaced = self.head[revised]
+        np.maximum.at(self.head, roots, seqs)
+        self._count(columns, graph, replaced[self.live[replaced]], -1)
+        self._count(columns, graph, seqs[(self.head[roots] == seqs) & (columns["state"][seqs] != RETIRED)], 1)
+
+        heads = self.head[revised]
+        if len(heads) and any((columns[c][heads] != columns[c][replaced]).any() for c in ("thread", "time", "spoken")):
+            self.conversation, start = Conversation(), 0
+        roots = np.flatnonzero(self.head[start:stop] != NONE) + start
+        roots = roots[columns["spoken"][self.head[roots]]]
+        heads = self.head[roots]
+        self.conversation.append(stop, roots, columns["thread"][heads], columns["time"][heads])
+
+    def _count(self, columns: dict[str, Array], graph: Graph, seqs: Array, sign: int) -> None:
+        self.live[seqs] = sign > 0
+        self.count += sign * len(seqs)
+        self.total_length += sign * float(columns["length"][seqs].sum(dtype=np.float64))
+        if graph.size:
+            edges = graph.of_revisions(seqs)
+            np.add.at(self.degree, np.concatenate([edges["source"], edges["target"]]), np.int32(sign))

@@ -1,0 +1,60 @@
+"""The links of every revision, as edges that can be walked from either end."""
+
+import numpy as np
+
+from .arrays import Array, grown, run_starts, spans
+
+_EDGE = np.dtype([("seq", np.int32), ("source", np.int32), ("target", np.int32), ("weight", np.float32)])
+_UNSORTED = 2048
+# A hub passes next to nothing along each of its links, so only the latest are worth walking.
+_WALKED = 512
+
+
+class Graph:
+    """Edges are in order of seq. Which of them hold at a position is for the `Frame` to say."""
+
+    def __init__(self) -> None:
+        self._edges: Array = np.zeros(1, _EDGE)
+        self.size = 0
+        # Ends 2i and 2i + 1 are edge i's source and target. These hold the ends of the first edges, by root.
+        self._sorted_roots: Array = np.zeros(0, np.int32)
+        self._sorted_ends: Array = np.zeros(0, np.intp)
+
+    @property
+    def edges(self) -> Array:
+        return self._edges[: self.size]
+
+    def append(self, seqs: Array, sources: Array, targets: Array, weights: Array) -> None:
+        """Several links from one revision to one target make one edge, of their highest weight."""
+        order = np.lexsort((-weights, targets, seqs))
+        order = order[run_starts(seqs[order]) | run_starts(targets[order])]
+        order = order[(weights[order] > 0) & (sources[order] != targets[order])]
+        self._edges = grown(self._edges, self.size + len(order))
+        new = self._edges[self.size : self.size + len(order)]
+        new["seq"], new["source"], new["target"], new["weight"] = (a[order] for a in (seqs, sources, targets, weights))
+        self.size += len(order)
+        if self.size - len(self._sorted_ends) // 2 > _UNSORTED:
+            roots = self._roots_of_ends(0)
+            self._sorted_ends = roots.argsort(kind="stable")
+            self._sorted_roots = roots[self._sorted_ends]
+
+    def _roots_of_ends(self, first_edge: int) -> Array:
+        edges = self.edges[first_edge:]
+        return np.stack([edges["source"], edges["target"]], axis=1).ravel()
+
+    def of_revisions(self, seqs: Array) -> Array:
+        column = self.edges["seq"]
+        starts = column.searchsorted(seqs)
+        return self.edges[spans(starts, column.searchsorted(seqs, "right") - starts)]
+
+    def touching(self, roots: Array) -> tuple[Array, Array, Array]:
+        """The edges at these atoms, each with its near and its far end."""
+        roots = roots.astype(np.int32)
+        stops = self._sorted_roots.searchsorted(roots, "right")
+        counts = (stops - self._sorted_roots.searchsorted(roots)).clip(max=_WALKED)
+        sorted_count = len(self._sorted_ends)
+        recent = np.flatnonzero(np.isin(self._roots_of_ends(sorted_count // 2), roots)) + sorted_count
+        ends = np.concatenate([self._sorted_ends[spans(stops - counts, counts)], recent])
+        edges, at_target = self.edges[ends >> 1], (ends & 1).astype(bool)
+        source, target = edges["source"], edges["target"]
+        return edges, np.where(at_target, target, source), np.where(at_target, source, target)

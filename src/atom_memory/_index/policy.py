@@ -1,0 +1,122 @@
+"""The index of one policy, and how it follows the log."""
+
+import copy
+import threading
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+
+from .._model.revision import RETIRED, Revision
+from .._model.settings import Ranking
+from .._storage import projections
+from .._storage.database import Executor
+from .._storage.log import Log
+from .._storage.policies import Policy
+from .arrays import Array, distinct, grown
+from .authors import Authors
+from .frame import Frame
+from .graph import Graph
+from .postings import Postings, extend_runs
+from .segment import COLUMNS, NAMED, Names, Segment, cut
+from .vectors import BLOCK, Vectors
+
+
+class PolicyIndex:
+    """Hold `lock` while following the log or reading the arrays. Columns are by seq."""
+
+    def __init__(self, ranking: Ranking) -> None:
+        self.lock = threading.RLock()
+        self.position = 0
+        self.columns: dict[str, Array] = {name: np.zeros(1, dtype) for name, dtype in COLUMNS.items()}
+        self.names = Names()
+        self.authors = Authors()
+        self.runs: list[Postings] = []
+        self.graph = Graph()
+        self.frame = Frame()
+        self.vectors: Vectors | None = None
+        self.scans: dict[str, Array] = {}
+        self._ranking = ranking
+        self._past = Frame()
+        self._pending: Array | None = None
+
+    def follow_log(self, db: Executor, policy: Policy) -> None:
+        if self.position < policy.position:
+            self._add(list(self._segments_up_to(db, policy)))
+
+    def _segments_up_to(self, db: Executor, policy: Policy) -> Iterator[Segment]:
+        """Saved segments where there are any, and the log itself between and after them."""
+        log, reached = Log(db, policy.id), self.position
+        for start, stop, data in projections.read_segments(db, policy.id, reached, policy.position):
+            yield from cut(log.between(reached, start), reached, start)
+            yield Segment.load(start, stop, data)
+            reached = stop
+        yield from cut(log.between(reached, policy.position), reached, policy.position)
+
+    def _add(self, segments: Sequence[Segment]) -> None:
+        stop = segments[-1].stop
+        self.columns = {name: grown(column, stop) for name, column in self.columns.items()}
+        links = []
+        for segment in segments:
+            codes = self.names.codes(segment.names)
+            for name, column in segment.columns.items():
+                self.columns[name][segment.start : segment.stop] = codes[column] if name in NAMED else column
+            for author in distinct(segment.columns["author"]).tolist():
+                if codes[author] not in self.authors.known:
+                    self.authors.add(segment.names[author], int(codes[author]))
+            if len(segment.links):
+                seqs, targets, roles = segment.links.T
+                weights = np.array([self._ranking.roles.get(role, 1.0) for role in segment.names])
+                links.append((seqs, self.columns["root"][seqs], targets, weights[roles]))
+        if links:
+            self.graph.append(*map(np.concatenate, zip(*links, strict=True)))
+        self.runs = extend_runs(self.runs, [segment.postings for segment in segments])
+        self.frame.advance(self.columns, self.graph, stop)
+        self.position = stop
+        self._pending = None
+        if self.vectors is not None:
+            self.vectors.reserve(stop)
+
+    def follow_vectors(self, db: Executor, policy: Policy, space: str, dimensions: int) -> None:
+        if self.vectors is None:
+            self.vectors = Vectors(dimensions)
+            self.vectors.reserve(self.position)
+        vectors = self.vectors
+        if vectors.serial is None:
+            for blocks in projections.all_blocks(db, policy.id, space, -(-policy.position // BLOCK)):
+                vectors.put(blocks)
+        elif vectors.serial < policy.vector_serial:
+            vectors.put(projections.blocks_since(db, policy.id, space, vectors.serial))
+        else:
+            return
+        vectors.serial = policy.vector_serial
+        self._pending = None
+
+    def pending(self) -> Array:
+        """The revisions that lack a vector. Earlier ones count, since `as_of` searches them."""
+        if self._pending is None:
+            known = slice(self.position)
+            wanted = self.columns["present"][known] & (self.columns["state"][known] != RETIRED)
+            self._pending = np.flatnonzero(
+                wanted if self.vectors is None else wanted & (self.vectors.scales[known] == 0)
+            )
+        return self._pending
+
+    def position_at(self, time: int) -> int:
+        later = self.columns["present"][: self.position] & (self.columns["committed"][: self.position] > time)
+        return int(later.argmax()) if later.any() else self.position
+
+    def frame_at(self, position: int) -> Frame:
+        if position == self.position:
+            return self.frame
+        if position != self._past.position:
+            self._past = Frame()
+            self._past.advance(self.columns, self.graph, position)
+        return self._past
+
+    def with_staged(self, rows: Sequence[Revision]) -> "PolicyIndex":
+        """A private copy that has a draft's revisions too. It shares the lock, the postings and the vectors."""
+        shared = (self.lock, self._ranking, self.vectors, self._past, *self.runs)
+        fork = copy.deepcopy(self, {id(part): part for part in shared})
+        fork._past = Frame()
+        fork._add([Segment.build(self.position, self.position + len(rows), rows)])
+        return fork

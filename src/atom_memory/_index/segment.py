@@ -1,0 +1,140 @@
+"""A segment: what the index knows of one span of the log, apart from vectors."""
+
+import json
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import safetensors
+import safetensors.numpy
+
+from .._model.checks import to_json
+from .._model.errors import StorageError
+from .._model.revision import RETIRED, Revision
+from .arrays import NONE, Array
+from .postings import Postings
+from .terms import is_stop, terms_of
+
+# A purge rewrites each segment that it touches, and a new process reads the log after the last one.
+SEGMENT_WEIGHT = 512 << 10
+UNDATED = np.iinfo(np.int32).min
+
+# Zero in every column is the hole that a purged revision leaves.
+COLUMNS = {
+    "present": np.bool_,
+    "root": np.int32,
+    "state": np.uint8,
+    "origin": np.uint8,
+    "committed": np.int64,
+    "time": np.int64,
+    "utc_offset": np.int32,
+    "author": np.int32,
+    "author_id": np.int32,
+    "thread": np.int32,
+    "spoken": np.bool_,
+    "message": np.int32,
+    "length": np.float32,
+    "size": np.float32,
+}
+NAMED = ("author", "author_id", "thread")
+
+
+def weight_of(row: Revision) -> int:
+    return 64 + len(row.text.encode()) + len(row.links_json or "")
+
+
+class Names(dict[str, int]):
+    """Numbers strings as they are first asked for. The empty string is 0."""
+
+    def __init__(self) -> None:
+        super().__init__({"": 0})
+
+    def __missing__(self, name: str) -> int:
+        code = self[name] = len(self)
+        return code
+
+    def codes(self, names: Iterable[str]) -> Array:
+        return np.fromiter(map(self.__getitem__, names), np.int32)
+
+
+@dataclass(frozen=True)
+class Segment:
+    """`links` has a row of seq, target and role for each link. Roles and the NAMED columns index `names`."""
+
+    start: int
+    stop: int
+    columns: dict[str, Array]
+    links: Array
+    names: list[str]
+    postings: Postings
+
+    @classmethod
+    def build(cls, start: int, stop: int, rows: Sequence[Revision]) -> "Segment":
+        of = Revision._make(zip(*rows, strict=True) if rows else [()] * len(Revision._fields))._asdict()
+        seqs = np.array(of["seq"], np.int32)
+        terms, places = terms_of(["" if row.state == RETIRED else row.text for row in rows])
+        names = Names()
+        values = {
+            **{name: of[name] for name in ("root", "state", "origin", "committed", "time")},
+            **{name: names.codes(of[name]) for name in NAMED},
+            "present": True,
+            "utc_offset": [UNDATED if offset is None else offset for offset in of["utc_offset"]],
+            # Messages with an author but no thread are one conversation. Notes without a thread are none.
+            "spoken": [bool(row.thread or (row.author and row.part is not None)) for row in rows],
+            "message": [row.root if row.message is None else row.message for row in rows],
+            "length": np.bincount(places[~is_stop(terms)], minlength=len(rows)),
+            "size": [len(text.encode()) for text in of["text"]],
+        }
+        columns: dict[str, Array] = {}
+        for name, dtype in COLUMNS.items():
+            columns[name] = np.zeros(stop - start, dtype)
+            columns[name][seqs - start] = values[name]
+        links = [(row.seq, link.root, names[link.role]) for row in rows if row.links_json for link in row.links]
+        postings = Postings.build(terms, seqs[places])
+        return cls(start, stop, columns, np.array(links, np.int32).reshape(-1, 3), list(names), postings)
+
+    def without(self, seqs: Array) -> "Segment":
+        """Leaves no trace of these revisions, nor any name or term that only they had."""
+        columns = {name: column.copy() for name, column in self.columns.items()}
+        for column in columns.values():
+            column[seqs - self.start] = 0
+        links = self.links[~np.isin(self.links[:, 0], seqs)]
+        used = np.unique(np.concatenate([[0], links[:, 2], *(columns[name] for name in NAMED)]))
+        recode = np.full(len(self.names), NONE, np.int32)
+        recode[used] = np.arange(len(used))
+        links[:, 2] = recode[links[:, 2]]
+        columns.update({name: recode[columns[name]] for name in NAMED})
+        names = [self.names[code] for code in used]
+        return Segment(self.start, self.stop, columns, links, names, self.postings.without(seqs))
+
+    def dump(self) -> bytes:
+        places = (self.postings.seqs - self.start).astype(np.min_scalar_type(self.stop - self.start))
+        names = np.frombuffer(to_json(self.names).encode(), np.uint8)
+        postings = self.postings._replace(seqs=places)._asdict()
+        return safetensors.numpy.save({**self.columns, **postings, "links": self.links, "names": names})
+
+    @classmethod
+    def load(cls, start: int, stop: int, data: bytes) -> "Segment":
+        try:
+            arrays = safetensors.numpy.load(data)
+        except safetensors.SafetensorError as error:
+            raise StorageError(f"A saved index segment is damaged ({error}). Rebuild the indexes.") from error
+        postings = Postings(
+            arrays["terms"], arrays["bounds"], arrays["seqs"].astype(np.int32) + start, arrays["counts"]
+        )
+        columns = {name: arrays[name] for name in COLUMNS}
+        return cls(start, stop, columns, arrays["links"], json.loads(arrays["names"].tobytes()), postings)
+
+
+def cut(rows: Iterable[Revision], start: int, stop: int, *, least: int = 0) -> Iterator[Segment]:
+    """Cover these seqs with segments of bounded size. A last one that weighs under `least` is left out."""
+    batch: list[Revision] = []
+    weight = 0
+    for row in rows:
+        batch.append(row)
+        weight += weight_of(row)
+        if weight >= SEGMENT_WEIGHT:
+            yield Segment.build(start, row.seq + 1, batch)
+            start, batch, weight = row.seq + 1, [], 0
+    if start < stop and weight >= least:
+        yield Segment.build(start, stop, batch)

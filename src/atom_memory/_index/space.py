@@ -1,0 +1,44 @@
+"""The one door to the embedder. Whatever goes wrong behind it comes out as `EmbedderError`."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from .._model.checks import check_count, check_name
+from .._model.embedder import Embedder, Purpose
+from .._model.errors import EmbedderError, InvalidInput
+from .._model.revision import Revision
+from .arrays import Array
+
+
+class Space:
+    def __init__(self, embedder: Embedder) -> None:
+        if not all(hasattr(embedder, name) for name in ("id", "dimensions", "embed")):
+            raise InvalidInput("An embedder needs `id`, `dimensions` and `embed`. Pass None to search by words only.")
+        self.embedder = embedder
+        self.dimensions = check_count(embedder.dimensions, "The embedder's dimensions", 1)
+        self.id = f"{check_name(embedder.id, 'The embedder id')}:{self.dimensions}"
+
+    def of_queries(self, texts: Sequence[str]) -> Array:
+        vectors = self._embed(texts, "query")
+        unit: Array = vectors / np.sqrt((vectors * vectors).sum(axis=1, keepdims=True)).clip(min=1e-30)
+        return unit
+
+    def of_revisions(self, rows: Sequence[Revision]) -> Array:
+        return self._embed([f"{row.author}: {row.text}" if row.author else row.text for row in rows], "document")
+
+    def _embed(self, texts: Sequence[str], purpose: Purpose) -> Array:
+        try:
+            vectors = np.asarray(self.embedder.embed(texts, purpose), np.float32)
+        except EmbedderError:
+            raise
+        except Exception as error:
+            raise EmbedderError(
+                f"The embedder {self.embedder.id!r} failed: {error!r}. Search works by words until it is back."
+            ) from error
+        if vectors.shape != (len(texts), self.dimensions) or not np.isfinite(vectors).all():
+            raise EmbedderError(
+                f"The embedder {self.embedder.id!r} must return {len(texts)} by {self.dimensions} finite numbers, "
+                f"and returned an array of shape {vectors.shape}. Search works by words until it is repaired."
+            )
+        return vectors

@@ -1,0 +1,65 @@
+"""Saves segments and vectors. Both are made outside any transaction, from text that a purge may erase meanwhile."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from .._model.revision import Revision
+from .._storage import projections
+from .._storage.database import Database
+from .._storage.log import Log
+from .._storage.policies import Policy, bump, lock_policy
+from .arrays import distinct
+from .segment import SEGMENT_WEIGHT, cut
+from .space import Space
+from .vectors import BLOCK, block_type, quantize
+
+
+def segment_is_due(before: Policy, after: Policy) -> bool:
+    return before.weight // SEGMENT_WEIGHT != after.weight // SEGMENT_WEIGHT
+
+
+def save_segments(db: Database, policy: Policy) -> None:
+    """Cover what no saved segment covers, but for a short end of the log."""
+    log, reached = Log(db, policy.id), 0
+    for start, stop in [*projections.segment_spans(db, policy.id), (None, policy.position)]:
+        until, least = (stop, SEGMENT_WEIGHT // 2) if start is None else (start, 0)
+        for segment in cut(log.between(reached, until), reached, until, least=least):
+            data = segment.dump()
+            with db.write(durable=False) as transaction:
+                now = lock_policy(transaction, policy.name, create=False)
+                if (now.id, now.purges) != (policy.id, policy.purges):
+                    return
+                projections.add_segment(transaction, policy.id, segment.start, segment.stop, data)
+        reached = stop
+
+
+def save_vectors(db: Database, policy: Policy, space: Space, rows: Sequence[Revision]) -> int:
+    """Embed revisions that were read after `policy` was. Returns how many vectors were saved."""
+    vectors = quantize(space.of_revisions(rows))
+    seqs = np.array([row.seq for row in rows])
+    with db.write(durable=False) as transaction:
+        now = lock_policy(transaction, policy.name, create=False)
+        if now.id != policy.id:
+            return 0
+        if now.purges != policy.purges:
+            kept = np.isin(seqs, [row.seq for row in Log(transaction, policy.id).rows(seqs.tolist())])
+            seqs, vectors = seqs[kept], vectors[kept]
+        numbers = distinct(seqs // BLOCK)
+        blocks = np.zeros((len(numbers), BLOCK), vectors.dtype)
+        for number, embedder, data in projections.read_blocks(transaction, policy.id, numbers.tolist()):
+            if embedder == space.id:
+                blocks[numbers.searchsorted(number)] = np.frombuffer(data, vectors.dtype)
+        blocks[numbers.searchsorted(seqs // BLOCK), seqs % BLOCK] = vectors
+        saved = [(number, space.id, block.tobytes()) for number, block in zip(numbers.tolist(), blocks, strict=True)]
+        projections.save_blocks(transaction, policy.id, bump(transaction, now, "vector_serial"), saved)
+    return len(seqs)
+
+
+def without_vectors(db: Database, policy: Policy, space: Space, rows: Sequence[Revision]) -> list[Revision]:
+    blocks = projections.read_blocks(db, policy.id, {row.seq // BLOCK for row in rows})
+    row_type = block_type(space.dimensions)
+    scales = {
+        number: np.frombuffer(data, row_type)["scale"] for number, embedder, data in blocks if embedder == space.id
+    }
+    return [row for row in rows if row.seq // BLOCK not in scales or not scales[row.seq // BLOCK][row.seq % BLOCK]]

@@ -1,0 +1,84 @@
+"""Input tokens: made from receipts, and checked against the log when their outputs commit."""
+
+import secrets
+from collections.abc import Collection, Iterable
+from dataclasses import replace
+
+from .._model.errors import AccessDenied, NotFound, RevisionConflict
+from .._model.inputs import Basis, InputToken, Receipt, Watch
+from .._model.revision import SOURCE
+from .._storage.snapshot import Snapshot
+from .outdating import reach_of
+
+
+def make_token(
+    subject: str, receipts: Iterable[Receipt], basis: Basis, inherit: Iterable[InputToken], payload_digest: str | None
+) -> InputToken:
+    """Something that was seen twice counts from the first time."""
+    policy_ids: set[int] = set()
+    inputs: list[tuple[tuple[int, Basis], int]] = []
+    watches: list[tuple[Watch, int]] = []
+    for token in inherit:
+        policy_ids |= token.policy_ids
+        inputs += token.inputs.items()
+        watches += token.watches.items()
+    for policy_id, position, seqs, past, watched in (shown for receipt in receipts for shown in receipt.shown):
+        if seqs or past:
+            policy_ids.add(policy_id)
+        inputs += [((seq, basis), position) for seq in seqs] + [((seq, Basis.HISTORICAL), position) for seq in past]
+        watches += [(watch, position) for watch in watched if basis == Basis.CURRENT]
+    return InputToken(
+        subject,
+        payload_digest,
+        secrets.randbits(62) * 2,
+        frozenset(policy_ids),
+        dict(sorted(inputs, reverse=True)),
+        dict(sorted(watches, reverse=True)),
+    )
+
+
+def as_historical(token: InputToken) -> InputToken:
+    inputs = {(seq, Basis.HISTORICAL): position for (seq, _), position in token.inputs.items()}
+    return replace(token, id=token.id | 1, inputs=inputs, watches={})
+
+
+def verify(snapshot: Snapshot, token: InputToken, changing: Collection[int]) -> int | None:
+    """Refuse a token whose inputs have moved. Returns an input that was stale when it was shown, if there is one.
+
+    `snapshot` has nothing staged, and `changing` are the atoms that this commit revises.
+    """
+    if token.policy_ids - {snapshot.policy.id}:
+        raise AccessDenied(
+            f"This token saw atoms that are not in the policy {snapshot.policy.name!r}, so its outputs cannot be "
+            "stored there. Generate from a connection that reads only that policy."
+        )
+    seqs = {seq for seq, _ in token.inputs}
+    rows = snapshot.rows(seqs)
+    if len(rows) < len(seqs):
+        raise NotFound("Something that the model saw has been purged since. Discard its output and read again.")
+    watched = {key: position for key, position in token.inputs.items() if key[1] != Basis.HISTORICAL}
+    if not watched:
+        return None
+
+    since = min(*watched.values(), *token.watches.values(), snapshot.position)
+    if since < snapshot.position:
+        reach = reach_of(snapshot.log, snapshot.log.changes_since(since))
+        for (seq, basis), position in watched.items():
+            if (reach.changed if basis == Basis.CURRENT else reach.source_changed).get(seq, -1) >= position:
+                raise _moved(f"The input {rows[seq].ref}, or something behind it, changed after it was read.")
+        if any(reach.relations.get(watch, -1) >= position for watch, position in token.watches.items()):
+            raise _moved("A relation was added to an input, or withdrawn from it, after its links were read.")
+
+    heads = snapshot.heads({rows[seq].root for seq, _ in watched})
+    stale_input = None
+    for seq, basis in watched:
+        row, head = rows[seq], heads[rows[seq].root]
+        if head.seq not in seqs and (basis == Basis.CURRENT or row.origin == SOURCE):
+            raise _moved(f"The input {row.ref} is an earlier revision, and the model did not see the latest.")
+        if head.seq == seq and row.root not in changing and snapshot.is_stale(row):
+            stale_input = seq
+    return stale_input
+
+
+def _moved(cause: str) -> RevisionConflict:
+    return RevisionConflict(f"{cause} Read again and generate anew, or observe with basis='historical'.")

@@ -1,0 +1,56 @@
+"""Host settings for ranking and limits."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass, field, fields
+from datetime import timedelta
+
+from .errors import InvalidInput
+
+
+@dataclass(frozen=True, kw_only=True)
+class Ranking:
+    """The weights of the ranking signals."""
+
+    vectors: float = 0.6
+    words: float = 0.4
+    context: float = 0.25
+    adjacent: float = 0.3
+    two_away: float = 0.15
+    stretch: float = 0.2
+    links: float = 0.4
+    roles: Mapping[str, float] = field(default_factory=dict)
+    author: float = 2.0
+    period: float = 4.0
+    further_passage: float = 0.6
+    use: float = 0.3
+    use_half_life: timedelta = timedelta(days=7)
+
+    def __post_init__(self) -> None:
+        weights = {f.name: getattr(self, f.name) for f in fields(self) if f.type is float}
+        for name, weight in (*weights.items(), *self.roles.items()):
+            if not isinstance(weight, int | float) or not math.isfinite(weight) or weight < 0:
+                raise InvalidInput(f"The ranking weight {name!r} must be a number of at least 0, not {weight!r}.")
+        if not isinstance(self.use_half_life, timedelta) or self.use_half_life <= timedelta(0):
+            raise InvalidInput("Ranking.use_half_life must be a positive timedelta.")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Limits:
+    """Input past one of these raises `LimitExceeded`."""
+
+    text_bytes: int = 1 << 20
+    message_bytes: int = 16 << 20
+    blob_bytes: int = 256 << 20
+    metadata_bytes: int = 256 << 10
+    query_bytes: int = 64 << 10
+    links: int = 10_000
+    batch: int = 100_000
+    page: int = 100_000
+    manifest: int = 256
+
+    def __post_init__(self) -> None:
+        for limit in fields(self):
+            value = getattr(self, limit.name)
+            if not isinstance(value, int) or value < 1:
+                raise InvalidInput(f"Limits.{limit.name} must be a whole number of at least 1, not {value!r}.")

@@ -1,0 +1,1 @@
+"""Recall: ranking, packing and walking the links. The rules of reading, without SQL."""

@@ -1,0 +1,93 @@
+"""Fills a token budget with units that go in whole or not at all."""
+
+import operator
+from collections.abc import Callable
+
+from .._model.errors import InvalidInput
+from .entries import Entry, Key
+from .render import Group, Renderer
+
+Tokenizer = Callable[[str], int]
+# Separate pieces can count this much more than they do together: for each entry, a line break and some rounding.
+_SLACK = 3
+
+
+class Budget:
+    """Adds up estimates while there is room, and counts the exact text near the limit and at the end."""
+
+    def __init__(self, tokens: int, tokenizer: Tokenizer, renderer: Renderer) -> None:
+        self.tokens = tokens
+        self.used = 0
+        self.entries: dict[Key, Entry] = {}
+        self._tokenizer = tokenizer
+        self._renderer = renderer
+        self._units: list[list[Entry]] = []
+        self._headings: dict[Group, int] = {}
+        self._exact: tuple[str, list[Entry]] | None = ("", [])
+
+    def _count(self, text: str) -> int:
+        count = self._tokenizer(text)
+        try:
+            return operator.index(count)
+        except TypeError:
+            raise InvalidInput(f"The tokenizer must return a count, not {type(count).__name__}.") from None
+
+    def cost_alone(self, unit: list[Entry]) -> int:
+        return self._count(self._renderer.render(unit)[0])
+
+    def add(self, unit: list[Entry]) -> bool:
+        """False when it does not fit."""
+        new = [entry for entry in unit if entry.key not in self.entries]
+        estimate = 0
+        if new:
+            group = self._renderer.group(new[0])
+            estimate = self._count(self._renderer.render(new)[0] + "\n") - self._headings.get(group, 0)
+        if self.used + estimate > self.tokens:
+            self._recount()
+        if self.used + estimate <= self.tokens:
+            self.used += estimate
+            self._exact = None
+        elif not self._fits_exactly(unit, new, estimate):
+            return False
+        self._units.append(unit)
+        self.entries = _joined(self.entries, unit)
+        if new and group not in self._headings:
+            self._headings[group] = self._count(self._renderer.heading(new[0]) + "\n") if any(group[1:]) else 0
+        return True
+
+    def _fits_exactly(self, unit: list[Entry], new: list[Entry], estimate: int) -> bool:
+        may_share_quotes = any(entry.row.cites_json for entry in new)
+        if self.used + estimate - _SLACK * len(new) > self.tokens and not may_share_quotes:
+            return False
+        rendered = self._renderer.render(_joined(dict(self.entries), unit).values())
+        if (count := self._count(rendered[0])) > self.tokens:
+            return False
+        self.used, self._exact = count, rendered
+        return True
+
+    def _recount(self) -> tuple[str, list[Entry]]:
+        if self._exact is None:
+            self._exact = self._renderer.render(self.entries.values())
+            self.used = self._count(self._exact[0]) if self.entries else 0
+        return self._exact
+
+    def close(self) -> tuple[str, list[Entry], list[list[Entry]]]:
+        """The text, its entries in order, and the last units if the exact count pushed them out again."""
+        dropped = []
+        text, ordered = self._recount()
+        while self.used > self.tokens:
+            dropped.append(self._units.pop())
+            self.entries, self._exact = {}, None
+            for unit in self._units:
+                _joined(self.entries, unit)
+            text, ordered = self._recount()
+        return text, ordered, dropped
+
+
+def _joined(entries: dict[Key, Entry], unit: list[Entry]) -> dict[Key, Entry]:
+    """A source needs more when it stands in for a stale atom than it does alone."""
+    for entry in unit:
+        known = entries.get(entry.key)
+        if known is None or len(entry.needs) > len(known.needs):
+            entries[entry.key] = entry
+    return entries

@@ -1,0 +1,97 @@
+"""What has to be shown together: a claim, all that it requires, and its corrections."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
+
+from .._lineage.sources import cited_behind
+from .._model.revision import CORRECTS, REQUIRED, Revision, StoredLink
+from .._storage.log import CORRECTION
+from .._storage.snapshot import Snapshot
+
+Key = tuple[int, int]  # the place of the policy among those read, and a seq
+CORRECTED_BY = "corrected by"
+
+
+@dataclass(slots=True)
+class Entry:
+    """One numbered item of a context. `needs` are the entries that must be shown with it, each under a role."""
+
+    scope: int
+    row: Revision
+    needs: list[tuple[str, Key]] = field(default_factory=list)
+    earlier: bool = False
+    temporary: bool = False
+
+    @property
+    def key(self) -> Key:
+        return self.scope, self.row.seq
+
+
+class Requirements:
+    """Follows required links and corrections within one policy."""
+
+    def __init__(self, scope: int, snapshot: Snapshot) -> None:
+        self.scope = scope
+        self.snapshot = snapshot
+        self._corrections: dict[int, list[Revision]] = {}
+
+    def preload(self, rows: Sequence[Revision]) -> None:
+        self.snapshot.preload_targets(rows)
+        self._load_corrections([row.root for row in rows] + [cite.root for row in rows for cite in row.cites])
+
+    def _load_corrections(self, roots: Iterable[int]) -> None:
+        if missing := {root for root in roots if root not in self._corrections}:
+            self._corrections.update({root: [] for root in missing})
+            for correction in self.snapshot.pointing_at(CORRECTION, missing):
+                for root in {link.root for link in correction.links if link.kind == CORRECTS} & missing:
+                    self._corrections[root].append(correction)
+
+    def unit(self, claim: Revision, *, instead_of: Revision | None = None) -> list[Entry] | None:
+        """The claim first, then all that goes with it. None when any of that is retired, stale or purged.
+
+        A claim that stands in for a stale atom needs what that atom needed too.
+        """
+        entries = {claim.seq: Entry(self.scope, claim)}
+        waiting = [entries[claim.seq]]
+        while waiting:
+            entry = waiting.pop()
+            needed = self._needs(entry.row, self._required(entry.row))
+            if instead_of is not None and entry.row is claim:
+                needed += self._needs(instead_of, self._still_required(instead_of))
+            for role, row in needed:
+                if row is None or self.snapshot.is_stale(row):
+                    return None
+                if row.seq not in entries:
+                    head = self.snapshot.head(row.root)
+                    entries[row.seq] = Entry(self.scope, row, earlier=head is None or head.seq != row.seq)
+                    waiting.append(entries[row.seq])
+                if row.seq != entry.row.seq:
+                    entry.needs.append((role, (self.scope, row.seq)))
+        return list(entries.values())
+
+    def _needs(self, row: Revision, required: list[StoredLink]) -> list[tuple[str, Revision | None]]:
+        self.snapshot.heads([link.root for link in required])
+        needed = [(link.role, self._target(link)) for link in required]
+        roots = [row.root, *(cited.root for cited in cited_behind(self.snapshot, row))]
+        self._load_corrections(roots)
+        for root in roots:
+            for correction in self._corrections[root]:
+                if (current := self.snapshot.current(correction)) is not None:
+                    needed.append((CORRECTED_BY, current))
+        return needed
+
+    @staticmethod
+    def _required(row: Revision) -> list[StoredLink]:
+        return [link for link in row.links if link.kind == REQUIRED]
+
+    def _still_required(self, stale: Revision) -> list[StoredLink]:
+        """At their current revisions. A cited source that has been withdrawn is why the atom is stale, and is gone."""
+        cited = {cite.root for cite in stale.cites}
+        links = [link._replace(pinned=None) for link in self._required(stale)]
+        return [link for link in links if link.root not in cited or self._target(link) is not None]
+
+    def _target(self, link: StoredLink) -> Revision | None:
+        current = self.snapshot.current(self.snapshot.head(link.root))
+        if current is not None and current.root == link.root and link.pinned is not None:
+            return self.snapshot.row(link.pinned)
+        return current

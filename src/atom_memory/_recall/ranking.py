@@ -1,0 +1,145 @@
+"""From matches to a ranking: spreading over conversations and links, then the author, date and passage signals."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from .._index.arrays import NONE, Array, distinct, highest, run_starts, spans
+from .._model.settings import Ranking
+from .._model.times import Calendar
+from .match import Matches, find_matches
+from .query import Query
+from .scope import Scope
+from .signals import by_authors, in_periods
+
+_SPREADING = 128
+# Many matching atoms may point at one hub, which still does not outrank the best of them.
+_MOST_RECEIVED = 0.8
+
+
+class Hit(NamedTuple):
+    score: float
+    scope: int
+    seq: int
+    similarity: float  # NaN without a vector
+
+
+class Ranked(NamedTuple):
+    """Arrays in the order of `Hit`'s fields, best first, and each hit's size in bytes."""
+
+    score: Array
+    scope: Array
+    seq: Array
+    similarity: Array
+    size: Array
+
+    def hits(self, places: Array | slice) -> list[Hit]:
+        return list(map(Hit, *(column[places].tolist() for column in self[:4])))
+
+
+def rank(
+    scopes: Sequence[Scope],
+    query: Query,
+    ranking: Ranking,
+    calendar: Calendar,
+    *,
+    pool: int,
+    depth: int,
+    min_similarity: float | None,
+) -> Ranked:
+    found = find_matches(scopes, query, ranking, calendar, pool)
+    if min_similarity is not None:
+        found = [Matches(*(column[~(m.cosine < min_similarity)] for column in m)) for m in found]
+    best = max(max(matches.match.max(initial=0) for matches in found), 1e-9)
+
+    parts = []
+    for place, (scope, (seqs, match, cosine)) in enumerate(zip(scopes, found, strict=True)):
+        score = (match / best) ** 2
+        if depth:
+            own, score = score, score + _from_conversation(scope, seqs, score, ranking)
+            if scope.index.graph.size:
+                seqs, score = _with_linked(scope, seqs, own, score, ranking, depth)
+                cosine = _all_cosines(scope, query, seqs, cosine)
+        columns = scope.index.columns
+        if authors := query.authors[place]:
+            score[by_authors(columns, seqs, authors)] *= ranking.author
+        if query.periods:
+            score[in_periods(columns, seqs, query.periods, calendar)] *= ranking.period
+        if min_similarity is not None:
+            score[cosine < min_similarity] = 0
+        _demote_further_passages(columns["message"][seqs], score, ranking.further_passage)
+        parts.append((score, np.full(len(seqs), place), seqs, cosine, columns["size"][seqs]))
+
+    score, place_of, seqs, cosine, size = map(np.concatenate, zip(*parts, strict=True))
+    # Of equals, the newer comes first.
+    order = np.lexsort((-seqs, -score))[: np.count_nonzero(score)]
+    return Ranked(score[order], place_of[order], seqs[order], cosine[order], size[order])
+
+
+def _from_conversation(scope: Scope, seqs: Array, own: Array, ranking: Ranking) -> Array:
+    """An answer rarely repeats the words of its question, so neighbours share in a match."""
+    conversation, roots = scope.frame.conversation, scope.roots(seqs)
+    by_root = np.zeros(len(scope.allowed), np.float32)
+    by_root[roots] = own
+    before, after, second_before, second_after = (by_root[near] for near in conversation.around(roots))
+    by_root[roots] = 0
+    stretches = conversation.stretch[roots]
+    np.maximum.at(by_root, stretches, own)
+    by_root[NONE] = 0
+    # An atom outside any conversation is a stretch of its own, or it would lose to every message.
+    stretch = np.where(stretches == NONE, own, by_root[stretches])
+    shared: Array = (
+        ranking.adjacent * (before + after) + ranking.two_away * (second_before + second_after)
+    ) + ranking.stretch * stretch
+    return shared
+
+
+def _with_linked(
+    scope: Scope, seqs: Array, own: Array, score: Array, ranking: Ranking, depth: int
+) -> tuple[Array, Array]:
+    """Add what arrives along links. The atoms that only links reach come after the others."""
+    frame = scope.frame
+    roots = scope.roots(seqs)
+    received = np.zeros(len(scope.allowed), np.float32)
+    reached = [roots[:0]]
+    sending, amounts = roots, own
+    for _ in range(depth):
+        strongest = highest(amounts, _SPREADING)
+        strongest = strongest[amounts[strongest] > 1e-6]
+        if not len(strongest):
+            break
+        strongest = strongest[sending[strongest].argsort()]
+        sending, amounts = sending[strongest], amounts[strongest]
+        edges, near, far = scope.index.graph.touching(sending)
+        holds = frame.live.take(edges["seq"], mode="clip") & frame.live[frame.head.take(far, mode="clip")]
+        near, far = near[holds], far[holds]
+        share = ranking.links * edges["weight"][holds] / np.sqrt(frame.degree[near].astype(float) * frame.degree[far])
+        passed = amounts[sending.searchsorted(near)] * share
+        sending = distinct(far)
+        amounts = np.bincount(sending.searchsorted(far), passed, len(sending)).clip(max=_MOST_RECEIVED)
+        received[sending] += amounts
+        reached.append(sending)
+
+    new = np.setdiff1d(np.concatenate(reached), roots)
+    new = new[scope.allowed[frame.head[new]]]
+    score = np.concatenate([score, np.zeros(len(new), np.float32)])
+    score += received[np.concatenate([roots, new])].clip(max=_MOST_RECEIVED * own.max(initial=0))
+    return np.concatenate([seqs, frame.head[new]]), score
+
+
+def _all_cosines(scope: Scope, query: Query, seqs: Array, known: Array) -> Array:
+    vector, vectors, rest = query.probes[0].vector, scope.index.vectors, seqs[len(known) :]
+    if vector is None or vectors is None:
+        return np.full(len(seqs), np.nan, np.float32)
+    return np.concatenate([known, vectors.cosines(vector, rest)])
+
+
+def _demote_further_passages(messages: Array, score: Array, factor: float) -> None:
+    """One long message should not fill the result."""
+    if len(distinct(messages)) < len(messages):
+        order = np.lexsort((-score, messages))
+        firsts = np.flatnonzero(run_starts(messages[order]))
+        further = spans(np.zeros_like(firsts), np.diff(firsts, append=len(order)))
+        # The cap keeps the last passages of a long document above zero.
+        score[order] *= factor ** further.clip(max=24)

@@ -1,0 +1,42 @@
+"""The part of one policy that a query may return."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from .._index.arrays import Array
+from .._index.filters import matching
+from .._index.frame import Frame
+from .._index.policy import PolicyIndex
+from .._model.times import Calendar
+from .._model.where import Where
+from .._storage.snapshot import Snapshot
+
+
+@dataclass(frozen=True)
+class Scope:
+    """`allowed` is by seq: live, within `where` and not excluded. Only it and the snapshot outlast the index's lock."""
+
+    index: PolicyIndex
+    snapshot: Snapshot
+    frame: Frame
+    allowed: Array
+    count: int
+
+    @classmethod
+    def of(
+        cls, index: PolicyIndex, snapshot: Snapshot, calendar: Calendar, where: Where | None, exclude: Where | None
+    ) -> "Scope":
+        frame = index.frame_at(snapshot.end)
+        # One spare False at the end answers for the NONE of a missing atom.
+        allowed = frame.live[: snapshot.end + 1].copy()
+        if where is not None:
+            allowed[:-1] &= matching(index, snapshot, where, calendar)
+        if exclude is not None and not exclude.empty:
+            allowed[:-1] &= ~matching(index, snapshot, exclude, calendar)
+        count = frame.count if where is None and exclude is None else int(np.count_nonzero(allowed))
+        return cls(index, snapshot, frame, allowed, count)
+
+    def roots(self, seqs: Array) -> Array:
+        roots: Array = self.index.columns["root"][seqs]
+        return roots

@@ -1,0 +1,1 @@
+"""Storage: the only truth. All SQL is here, and none of the rules."""

@@ -1,0 +1,36 @@
+"""What a back end supplies: connections, locking and dialect."""
+
+from collections.abc import Iterable, Sequence
+from contextlib import AbstractContextManager
+from typing import Any, Protocol
+
+# Stands for "is one of the values in this parameter", which the back end's `many` encodes.
+ANY_OF = "IN (SELECT value FROM json_each(?))"
+
+
+class Executor(Protocol):
+    def query(self, sql: str, params: Sequence[Any] = ()) -> list[Any]:
+        """Run one statement and return all of its rows."""
+
+    def many(self, values: Iterable[int] | Iterable[str]) -> Any:
+        """Encode the parameter of `ANY_OF`."""
+
+
+class Transaction(Executor, Protocol):
+    def run_each(self, sql: str, rows: Iterable[Sequence[Any]]) -> None:
+        """Run one statement once for each row of parameters."""
+
+
+class Database(Executor, Protocol):
+    """Outside a transaction, each statement sees the latest commit and holds nothing afterwards."""
+
+    def write(self, *, durable: bool = True) -> AbstractContextManager[Transaction]:
+        """Commit on leaving, or roll back on an exception. Only what can be rebuilt is written without `durable`."""
+
+    def flush(self) -> None:
+        """Make every commit durable."""
+
+    def scrub(self, *, wait: bool) -> bool:
+        """Remove deleted bytes from side files. False means that a reader is in the way."""
+
+    def close(self) -> None: ...

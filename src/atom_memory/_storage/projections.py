@@ -1,0 +1,67 @@
+"""Saved indexes: word segments and blocks of vectors. All of it can be rebuilt from the log."""
+
+from collections.abc import Iterable, Iterator
+
+from .database import ANY_OF, Executor, Transaction
+
+_SEGMENTS_AT_ONCE = 32
+_BLOCKS_AT_ONCE = 512
+
+
+def segment_spans(db: Executor, policy_id: int) -> list[tuple[int, int]]:
+    return db.query("SELECT start, stop FROM segments WHERE policy = ? ORDER BY start", (policy_id,))
+
+
+def read_segments(db: Executor, policy_id: int, start: int, stop: int) -> Iterator[tuple[int, int, bytes]]:
+    """The segments that lie wholly within these seqs, in order."""
+    while rows := db.query(
+        "SELECT start, stop, data FROM segments WHERE policy = ? AND start >= ? AND stop <= ? ORDER BY start LIMIT ?",
+        (policy_id, start, stop, _SEGMENTS_AT_ONCE),
+    ):
+        yield from rows
+        start = rows[-1][1]
+
+
+def add_segment(transaction: Transaction, policy_id: int, start: int, stop: int, data: bytes) -> None:
+    """Does nothing where another process was first to save any of these seqs."""
+    before = transaction.query(
+        "SELECT stop FROM segments WHERE policy = ? AND start < ? ORDER BY start DESC LIMIT 1", (policy_id, stop)
+    )
+    if not before or before[0][0] <= start:
+        transaction.query("INSERT INTO segments VALUES (?, ?, ?, ?)", (policy_id, start, stop, data))
+
+
+def replace_segment(transaction: Transaction, policy_id: int, start: int, data: bytes) -> None:
+    transaction.query("UPDATE segments SET data = ? WHERE policy = ? AND start = ?", (data, policy_id, start))
+
+
+def all_blocks(db: Executor, policy_id: int, embedder: str, count: int) -> Iterator[list[tuple[int, bytes]]]:
+    for low in range(0, count, _BLOCKS_AT_ONCE):
+        yield db.query(
+            "SELECT block, data FROM vectors WHERE policy = ? AND block >= ? AND block < ? AND embedder = ?",
+            (policy_id, low, low + _BLOCKS_AT_ONCE, embedder),
+        )
+
+
+def blocks_since(db: Executor, policy_id: int, embedder: str, serial: int) -> list[tuple[int, bytes]]:
+    return db.query(
+        "SELECT block, data FROM vectors WHERE policy = ? AND serial > ? AND embedder = ?",
+        (policy_id, serial, embedder),
+    )
+
+
+def read_blocks(db: Executor, policy_id: int, blocks: Iterable[int]) -> list[tuple[int, str, bytes]]:
+    """These blocks in the spaces of all embedders."""
+    return db.query(
+        f"SELECT block, embedder, data FROM vectors WHERE policy = ? AND block {ANY_OF}", (policy_id, db.many(blocks))
+    )
+
+
+def save_blocks(
+    transaction: Transaction, policy_id: int, serial: int, blocks: Iterable[tuple[int, str, bytes]]
+) -> None:
+    transaction.run_each(
+        "INSERT INTO vectors (policy, serial, block, embedder, data) VALUES (?, ?, ?, ?, ?)"
+        " ON CONFLICT (policy, block, embedder) DO UPDATE SET serial = excluded.serial, data = excluded.data",
+        [(policy_id, serial, *block) for block in blocks],
+    )

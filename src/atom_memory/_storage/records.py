@@ -1,0 +1,86 @@
+"""Lineage tables: one input record for each token, the way back from an input to its outputs, and stale marks."""
+
+import json
+import struct
+from collections.abc import Iterable, Mapping
+from typing import NamedTuple
+
+from .._model.checks import to_json
+from .._model.inputs import Basis, InputToken, Watch
+from .database import ANY_OF, Executor, Transaction
+
+_INPUT = struct.Struct("<IB")
+
+
+class Record(NamedTuple):
+    id: int
+    inputs: list[tuple[int, int]]  # seq and basis
+    watches: list[Watch]
+
+
+class Records:
+    """Reads one policy's lineage."""
+
+    def __init__(self, db: Executor, policy_id: int) -> None:
+        self.db = db
+        self.policy_id = policy_id
+
+    def read(self, records: Iterable[int]) -> list[Record]:
+        rows = self.db.query(
+            f"SELECT record, inputs, watches FROM records WHERE policy = ? AND record {ANY_OF}",
+            (self.policy_id, self.db.many(records)),
+        )
+        return [
+            Record(record, list(_INPUT.iter_unpack(inputs)), [Watch(*watch) for watch in json.loads(watches or "[]")])
+            for record, inputs, watches in rows
+        ]
+
+    def of_token(self, token: InputToken) -> int | None:
+        rows = self.db.query("SELECT record FROM records WHERE policy = ? AND token = ?", (self.policy_id, token.id))
+        return rows[0][0] if rows else None
+
+    def viewing(self, seqs: Iterable[int], basis: Basis | None = None) -> list[tuple[int, int]]:
+        """Pairs of an input among these seqs and a record that has it, under one basis or any."""
+        low, high = (Basis.CURRENT, Basis.HISTORICAL) if basis is None else (basis, basis)
+        return self.db.query(
+            f"SELECT seq, record FROM inputs WHERE policy = ? AND seq {ANY_OF} AND basis BETWEEN ? AND ?",
+            (self.policy_id, self.db.many(seqs), int(low), int(high)),
+        )
+
+    def watching(self, roots: Iterable[int]) -> list[tuple[int, str, int]]:
+        """Root, role and record."""
+        return self.db.query(
+            f"SELECT root, role, record FROM watches WHERE policy = ? AND root {ANY_OF}",
+            (self.policy_id, self.db.many(roots)),
+        )
+
+    def outputs(self, records: Iterable[int]) -> list[tuple[int, int, int]]:
+        """Record, seq and root."""
+        return self.db.query(
+            f"SELECT record, seq, root FROM revisions WHERE policy = ? AND record IS NOT NULL AND record {ANY_OF}",
+            (self.policy_id, self.db.many(records)),
+        )
+
+    def stale_cause(self, seq: int) -> int | None:
+        rows = self.db.query("SELECT cause FROM stale WHERE policy = ? AND seq = ?", (self.policy_id, seq))
+        return rows[0][0] if rows else None
+
+
+def save_record(transaction: Transaction, policy_id: int, record: int, token: InputToken) -> None:
+    inputs = [(seq, int(basis)) for seq, basis in sorted(token.inputs)]
+    packed = b"".join(_INPUT.pack(*pair) for pair in inputs)
+    watches = to_json(list(token.watches)) if token.watches else None
+    transaction.query(
+        "INSERT INTO records VALUES (?, ?, ?, ?, ?, ?)",
+        (policy_id, record, token.id, token.payload_digest, packed, watches),
+    )
+    transaction.run_each("INSERT INTO inputs VALUES (?, ?, ?, ?)", [(policy_id, s, record, b) for s, b in inputs])
+    transaction.run_each("INSERT INTO watches VALUES (?, ?, ?, ?)", [(policy_id, *w, record) for w in token.watches])
+
+
+def mark_stale(transaction: Transaction, policy_id: int, at: int, causes: Mapping[int, int]) -> None:
+    """A revision keeps its first mark."""
+    transaction.run_each(
+        "INSERT INTO stale VALUES (?, ?, ?, ?) ON CONFLICT DO NOTHING",
+        [(policy_id, seq, at, cause) for seq, cause in causes.items()],
+    )

@@ -1,0 +1,87 @@
+"""The tables. Every key starts with the policy."""
+
+APPLICATION_ID = int.from_bytes(b"Atom")
+FORMAT_VERSION = 1
+
+# Tables with small rows are WITHOUT ROWID, which stores them once instead of twice.
+SCHEMA = """
+CREATE TABLE policies (
+    policy BIGINT NOT NULL PRIMARY KEY,
+    name TEXT NOT NULL UNIQUE,
+    position BIGINT NOT NULL DEFAULT 0,
+    committed BIGINT NOT NULL DEFAULT 0,
+    weight BIGINT NOT NULL DEFAULT 0,
+    purges BIGINT NOT NULL DEFAULT 0,
+    vector_serial BIGINT NOT NULL DEFAULT 0,
+    use_serial BIGINT NOT NULL DEFAULT 0
+) WITHOUT ROWID;
+
+CREATE TABLE revisions (
+    policy BIGINT NOT NULL, seq BIGINT NOT NULL, root BIGINT NOT NULL, uid BIGINT NOT NULL, tag BIGINT NOT NULL,
+    committed BIGINT NOT NULL, origin INTEGER NOT NULL, producer TEXT NOT NULL, text TEXT NOT NULL,
+    time BIGINT NOT NULL, utc_offset INTEGER, state INTEGER NOT NULL,
+    author TEXT NOT NULL, author_id TEXT NOT NULL, thread TEXT NOT NULL, thread_name TEXT NOT NULL,
+    message_id TEXT NOT NULL, part INTEGER, message BIGINT, edited BIGINT, digest BIGINT, record BIGINT,
+    metadata TEXT, links_json TEXT, cites_json TEXT, extra_json TEXT,
+    PRIMARY KEY (policy, seq)
+);
+CREATE UNIQUE INDEX revisions_by_ref ON revisions (policy, uid, tag);
+CREATE INDEX later_revisions ON revisions (policy, root, seq) WHERE root <> seq;
+CREATE INDEX revisions_by_message_id ON revisions (policy, thread, message_id) WHERE message_id <> '';
+CREATE INDEX passages ON revisions (policy, message) WHERE message IS NOT NULL;
+CREATE INDEX outputs ON revisions (policy, record, seq, root) WHERE record IS NOT NULL;
+
+CREATE TABLE pointers (
+    policy BIGINT NOT NULL, kind INTEGER NOT NULL, target BIGINT NOT NULL,
+    root BIGINT NOT NULL, seq BIGINT NOT NULL, role TEXT NOT NULL,
+    PRIMARY KEY (policy, kind, target, root, seq, role)
+) WITHOUT ROWID;
+
+CREATE TABLE operations (
+    policy BIGINT NOT NULL, key BLOB NOT NULL, start BIGINT NOT NULL, stop BIGINT NOT NULL,
+    PRIMARY KEY (policy, key)
+) WITHOUT ROWID;
+
+CREATE TABLE records (
+    policy BIGINT NOT NULL, record BIGINT NOT NULL, token BIGINT NOT NULL, payload_digest TEXT,
+    inputs BLOB NOT NULL, watches TEXT,
+    PRIMARY KEY (policy, record)
+);
+CREATE UNIQUE INDEX records_by_token ON records (policy, token);
+
+CREATE TABLE inputs (
+    policy BIGINT NOT NULL, seq BIGINT NOT NULL, record BIGINT NOT NULL, basis INTEGER NOT NULL,
+    PRIMARY KEY (policy, seq, record, basis)
+) WITHOUT ROWID;
+
+CREATE TABLE watches (
+    policy BIGINT NOT NULL, root BIGINT NOT NULL, role TEXT NOT NULL, record BIGINT NOT NULL,
+    PRIMARY KEY (policy, root, role, record)
+) WITHOUT ROWID;
+
+CREATE TABLE stale (
+    policy BIGINT NOT NULL, seq BIGINT NOT NULL, at BIGINT NOT NULL, cause BIGINT NOT NULL,
+    PRIMARY KEY (policy, seq)
+) WITHOUT ROWID;
+
+CREATE TABLE blobs (
+    policy BIGINT NOT NULL, root BIGINT NOT NULL, chunk INTEGER NOT NULL, data BLOB NOT NULL,
+    PRIMARY KEY (policy, root, chunk)
+);
+
+CREATE TABLE tombstones (
+    policy BIGINT NOT NULL, digest TEXT NOT NULL,
+    PRIMARY KEY (policy, digest)
+) WITHOUT ROWID;
+
+CREATE TABLE segments (
+    policy BIGINT NOT NULL, start BIGINT NOT NULL, stop BIGINT NOT NULL, data BLOB NOT NULL,
+    PRIMARY KEY (policy, start)
+);
+
+CREATE TABLE vectors (
+    policy BIGINT NOT NULL, block BIGINT NOT NULL, embedder TEXT NOT NULL, serial BIGINT NOT NULL, data BLOB NOT NULL,
+    PRIMARY KEY (policy, block, embedder)
+);
+CREATE INDEX vector_feed ON vectors (policy, serial);
+"""
