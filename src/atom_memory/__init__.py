@@ -1,5 +1,6 @@
 """Long-term memory for LLM agents."""
 
+from ._api.draft import Draft
 from ._api.host import MemoryHost, open
 from ._api.memory import Memory
 from ._embedding import LocalEmbedder
@@ -32,7 +33,9 @@ from ._model.results import (
     Neighbor,
     Omitted,
     Page,
+    PurgeReport,
     Recall,
+    Regeneration,
     Status,
     Via,
     WriteOutcome,
@@ -53,6 +56,7 @@ __all__ = [
     "Create",
     "CursorExpired",
     "Diagnostics",
+    "Draft",
     "Embedder",
     "EmbedderError",
     "ErasurePending",
@@ -79,9 +83,11 @@ __all__ = [
     "NotFound",
     "Omitted",
     "Page",
+    "PurgeReport",
     "Ranking",
     "Recall",
     "Receipt",
+    "Regeneration",
     "Retire",
     "Revise",
     "RevisionConflict",

@@ -12,6 +12,7 @@ from .._model.atoms import Origin
 from .._model.checks import check_choice, check_name
 from .._model.embedder import Embedder
 from .._model.errors import InvalidInput
+from .._model.results import Regeneration
 from .._model.revision import ORIGINS, SOURCE
 from .._model.rights import Actor, Authority, Grant, LocalAuthority, check_policies
 from .._model.settings import Limits, Ranking
@@ -30,6 +31,7 @@ class HostOptions(TypedDict, total=False):
     authority: Authority | None
     embedder: Embedder | Literal["default"] | None
     tokenizer: Callable[[str], int] | None
+    generator: Callable[[Regeneration], str] | None
     timezone: str | tzinfo | None
     clock: Callable[[], datetime] | None
     ranking: Ranking | None
@@ -47,6 +49,7 @@ class MemoryHost:
         authority: Authority | None = None,
         embedder: Embedder | Literal["default"] | None = "default",
         tokenizer: Callable[[str], int] | None = None,
+        generator: Callable[[Regeneration], str] | None = None,
         timezone: str | tzinfo | None = None,
         clock: Callable[[], datetime] | None = None,
         ranking: Ranking | None = None,
@@ -64,6 +67,7 @@ class MemoryHost:
             Indexes(db, ranking, space),
             space,
             tokenizer or estimate_tokens,
+            generator,
             calendar,
             ranking,
             limits,

@@ -32,7 +32,7 @@ def index_commit(
             for start in range(0, len(rows), _EMBEDDED_AT_ONCE):
                 upkeep.save_vectors(store.db, after, store.space, rows[start : start + _EMBEDDED_AT_ONCE])
     except (EmbedderError, StorageError) as error:
-        store.warn(error)
+        store.warn(str(error))
         return "off" if store.space is None else "pending"
     return "off" if store.space is None else "ready"
 

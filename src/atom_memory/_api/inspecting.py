@@ -90,7 +90,7 @@ def inspect(view: View, look: Look, limit: int, cursor: str | None) -> Inspectio
         atom,
         [Neighbor(atom, _via(snapshot, r), r.depth) for atom, r in zip(atoms, members_shown, strict=True)],
         write_cursor(look, [now.position, *following]) if len(page) > limit else None,
-        store.receipt(view.subject, [Shown(now.policy.id, now.position, tuple(current), past, tuple(watches))]),
+        view.receipt([Shown(now.policy.id, now.position, tuple(current), past, tuple(watches))]),
         None if look.range is None else _excerpt(snapshot, row, look.range),
         None if cause is None else cause.ref,
     )

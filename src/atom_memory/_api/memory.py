@@ -10,16 +10,18 @@ from typing import Self, Unpack
 from .._commit.intents import check_change
 from .._commit.messages import check_message
 from .._lineage.sources import cited_sources
+from .._lineage.tokens import check_basis, digest_payload, make_token
 from .._model.atoms import Atom
 from .._model.changes import Change, ContentOptions, Create, Message, Retire, Revise
 from .._model.checks import check_count, check_list
 from .._model.errors import InvalidInput
-from .._model.inputs import InputToken
-from .._model.results import IndexReport, IngestReport, Inspection, Page, Recall, Status, WriteOutcome
+from .._model.inputs import BasisName, InputToken, Receipt
+from .._model.results import IndexReport, IngestReport, Inspection, Page, PurgeReport, Recall, Status, WriteOutcome
 from .._model.where import Where
 from .._recall.present import present_all
-from . import indexing, inspecting, listing, searching, writing
+from . import indexing, inspecting, listing, purging, searching, using, writing
 from .binding import Binding
+from .draft import Draft
 from .inspecting import InspectOptions, Look
 from .searching import Question, SearchOptions
 from .store import Store
@@ -91,6 +93,56 @@ class Memory:
         time. With `embed=False`, vectors are left for `update_index`.
         """
         return writing.ingest(self._store, self._binding, messages, embed)
+
+    def ingest_blob(
+        self,
+        data: bytes,
+        media_type: str,
+        *,
+        text: str | None = None,
+        idempotency_key: str | None = None,
+        **content: Unpack[ContentOptions],
+    ) -> Atom:
+        """Store bytes that `inspect(range=...)` reads. Search sees only `text`, by default the start of a text blob."""
+        return writing.ingest_blob(self._store, self._binding, data, media_type, text, content, idempotency_key)
+
+    def edit(self) -> Draft:
+        """A private draft for a `with` block. It commits when the block ends, and an exception discards it."""
+        return Draft(self._store, self._binding)
+
+    def observe(
+        self,
+        receipts: Receipt | Iterable[Receipt],
+        *,
+        payload: str | bytes | None = None,
+        basis: BasisName = "current",
+        inherit: InputToken | Iterable[InputToken] = (),
+    ) -> InputToken:
+        """Declare what a model is about to be shown. Pass the token as `input` with each of the model's outputs.
+
+        `payload` is the prompt, of which only a digest is kept. `inherit` adds the inputs of earlier calls.
+        """
+        subject, store = self._binding.grant().subject, self._store
+        receipts, inherit = check_list(receipts, "receipts", Receipt), check_list(inherit, "inherit", InputToken)
+        for receipt in receipts:
+            store.check_issued(receipt, Receipt, subject)
+        for earlier in inherit:
+            store.check_issued(earlier, InputToken, subject)
+        token = make_token(subject, receipts, check_basis(basis), inherit, digest_payload(payload))
+        store.issued.add(token)
+        return token
+
+    def purge(self, target: str | Sequence[str] | Where, *, dry_run: bool = False) -> PurgeReport:
+        """Erase atoms of the write policy for good, with all that cites them or was generated with them in view."""
+        return purging.purge(self._store, self._binding, target, dry_run)
+
+    def purge_policy(self, *, dry_run: bool = False) -> PurgeReport:
+        """Erase the write policy whole. It is then unused again, and its messages can be imported anew."""
+        return purging.purge_policy(self._store, self._binding, dry_run)
+
+    def record_use(self, refs: str | Iterable[str], *, event_id: str) -> builtins.list[str]:
+        """Raise these atoms' rank for this subject, once for each event. Returns the refs that this call recorded."""
+        return using.record_use(self._view(), check_list(refs, "refs"), event_id)
 
     def check_message(self, message: Message) -> None:
         """Raise what `ingest` would raise for this message, and store nothing."""

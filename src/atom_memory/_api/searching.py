@@ -18,13 +18,14 @@ from .._model.where import Where, check_where
 from .._recall.budget import Budget
 from .._recall.entries import Key
 from .._recall.hits import derived_state, resolve
-from .._recall.packing import Packer, Regenerate
+from .._recall.packing import Packer
 from .._recall.present import present
 from .._recall.query import parse_query
 from .._recall.ranking import Hit, Ranked, rank
 from .._recall.render import Renderer
 from .._recall.scope import Scope
 from .cursors import read_cursor, write_cursor
+from .regenerating import regenerator
 from .view import View
 
 _POOL = 100
@@ -68,6 +69,7 @@ class Search:
         self.warnings: list[str] = []
         self._indexes = view.indexes()
         now = store.calendar.now() if question.as_of is None else store.calendar.encode(question.as_of, "as_of")
+        self._user = (view.subject, now[0]) if question.as_of is None else None
         authors = [index.authors for index in self._indexes]
         today = store.calendar.decode(*now).date()
         self._query = parse_query(question.query, side_texts, store.ranking.context, authors, question.asker, today)
@@ -76,7 +78,7 @@ class Search:
             try:
                 vectors = store.space.of_queries([probe.text for probe in self._query.probes])
             except EmbedderError as error:
-                self.warnings.append(store.warn(error))
+                self.warnings.append(store.warn(str(error)))
                 self._index_state = "pending"
             else:
                 for probe, vector in zip(self._query.probes, vectors, strict=True):
@@ -88,18 +90,17 @@ class Search:
         with self.view.scopes(self._indexes, question.where, question.exclude, question.as_of, positions) as scopes:
             if store.space is not None and any(len(index.pending()) for index in self._indexes):
                 self._index_state = "pending"
-            options = {"pool": pool, "depth": question.depth}
-            yield (
+            ranked = rank(
                 scopes,
-                rank(
-                    scopes,
-                    self._query,
-                    store.ranking,
-                    store.calendar,
-                    **options,
-                    min_similarity=question.min_similarity,
-                ),
+                self._query,
+                store.ranking,
+                store.calendar,
+                pool=pool,
+                depth=question.depth,
+                min_similarity=question.min_similarity,
+                user=self._user,
             )
+            yield scopes, ranked
 
     def diagnostics(self, rows: Sequence[Revision], stale: int, regenerated: int = 0) -> Diagnostics:
         return Diagnostics(self._index_state, derived_state(rows, stale, regenerated), tuple(self.warnings))
@@ -159,7 +160,6 @@ def read(
     side_texts: Sequence[str],
     tokens: int,
     pinned: Where | None,
-    regenerate: Regenerate | None = None,
 ) -> Recall:
     store = view.store
     check_count(tokens, "tokens", 0)
@@ -168,7 +168,7 @@ def read(
     with searching.ranked(max(_POOL, tokens // _TOKENS_IN_A_SHORT_ATOM)) as (scopes, ranked):
         first = _pinned(view, scopes, pinned, question.exclude)
     budget = Budget(tokens, store.tokenizer, Renderer(view.names, store.calendar))
-    packed = Packer(scopes, budget, regenerate).pack(first, ranked)
+    packed = Packer(scopes, budget, regenerator(store, searching.warnings)).pack(first, ranked)
 
     entries = packed.entries
     items = _atoms(view, scopes, [(entry.scope, entry.row, packed.hits.get(entry.key)) for entry in entries])
@@ -221,4 +221,4 @@ def receipt_for(view: View, scopes: Sequence[Scope], keys: Sequence[Key], past: 
         )
         for place, scope in enumerate(scopes)
     ]
-    return view.store.receipt(view.subject, shown)
+    return view.receipt(shown)

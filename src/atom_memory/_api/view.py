@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from datetime import datetime
 
 from .._index.policy import PolicyIndex
+from .._model.inputs import Receipt, Shown
 from .._model.refs import not_found
 from .._model.revision import Revision
 from .._model.where import Where, check_where
@@ -18,12 +19,13 @@ from .store import Store
 
 @dataclass
 class View:
-    """`staged` gives a draft's own snapshot of a policy at a position, or None for a policy that it does not change."""
+    """A draft sets `staged`, which gives its own snapshot of the policy that it changes, and `on_read`."""
 
     store: Store
     subject: str
     policies: list[Policy]
     staged: Callable[[Policy, int], Snapshot | None] | None = None
+    on_read: Callable[[Sequence[Shown]], Sequence[Shown]] | None = None
 
     @classmethod
     def of(cls, store: Store, subject: str, names: Sequence[str]) -> "View":
@@ -42,6 +44,11 @@ class View:
             if (row := snapshot.find(ref)) is not None:
                 return snapshot, row
         raise not_found()
+
+    def receipt(self, shown: Sequence[Shown]) -> Receipt:
+        receipt = Receipt(self.subject, tuple(shown if self.on_read is None else self.on_read(shown)))
+        self.store.issued.add(receipt)
+        return receipt
 
     def indexes(self, *, vectors: bool = True) -> list[PolicyIndex]:
         return [self.store.indexes.caught_up(policy, vectors=vectors) for policy in self.policies]

@@ -5,15 +5,19 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any
 
 from .._commit.batch import change_ids, stage_batch
+from .._commit.blobs import describe_blob
 from .._commit.commit import commit, operation_key, replay
-from .._commit.intents import Intent
+from .._commit.intents import Intent, check_change
 from .._commit.messages import Incoming, check_message, stage_messages
 from .._commit.stage import Producer, Stage
+from .._model.atoms import Atom
+from .._model.changes import ContentOptions, Create
 from .._model.checks import check_count, check_name
 from .._model.errors import InvalidInput
 from .._model.inputs import InputToken
 from .._model.results import IndexState, IngestReport, WriteOutcome
 from .._recall.present import present_all
+from .._storage.contents import save_blob
 from .._storage.database import Transaction
 from .._storage.log import save_operation
 from .._storage.policies import lock_policy
@@ -71,6 +75,26 @@ def write_intents(
     indexing = index_commit(store, before, after, rows, repeated=repeated)
     operation_id = f"{rows[0].ref}+{len(rows)}" if rows else ""
     return WriteOutcome(dict(zip(ids, atoms, strict=True)), operation_id, repeated, indexing)
+
+
+def ingest_blob(
+    store: Store,
+    binding: Binding,
+    data: bytes,
+    media_type: str,
+    text: str | None,
+    content: ContentOptions,
+    idempotency_key: str | None,
+) -> Atom:
+    binding.writing(ingests=True)
+    default_text, extra = describe_blob(data, media_type, store.limits)
+    intent = check_change(Create(default_text if text is None else text, **content), store.limits, store.calendar)
+    intent.values["extra_json"] = extra
+
+    def save(transaction: Transaction, stage: Stage) -> None:
+        save_blob(transaction, stage.base.policy.id, stage.snapshot.staged[0].root, data)
+
+    return write_intents(store, binding, [intent], idempotency_key, save).changes["0"]
 
 
 def ingest(store: Store, binding: Binding, messages: Iterable[Any], embed: bool) -> IngestReport:

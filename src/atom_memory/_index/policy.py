@@ -10,8 +10,10 @@ from .._model.revision import RETIRED, Revision
 from .._model.settings import Ranking
 from .._storage import projections
 from .._storage.database import Executor
+from .._storage.erasing import erased_since
 from .._storage.log import Log
 from .._storage.policies import Policy
+from .._storage.uses import Level, levels_since
 from .arrays import Array, distinct, grown
 from .authors import Authors
 from .frame import Frame
@@ -35,13 +37,34 @@ class PolicyIndex:
         self.frame = Frame()
         self.vectors: Vectors | None = None
         self.scans: dict[str, Array] = {}
+        self.use: dict[str, dict[int, Level]] = {}  # by subject and root
+        self._use_serial = 0
+        self._purges = 0
         self._ranking = ranking
         self._past = Frame()
         self._pending: Array | None = None
 
     def follow_log(self, db: Executor, policy: Policy) -> None:
+        if self._purges < policy.purges:
+            if self.position:
+                self._erase(np.array(erased_since(db, policy.id, self._purges), np.intp))
+            self._purges = policy.purges
         if self.position < policy.position:
             self._add(list(self._segments_up_to(db, policy)))
+        if self._use_serial < policy.use_serial:
+            for subject, root, level in levels_since(db, policy.id, self._use_serial):
+                self.use.setdefault(subject, {})[root] = level
+            self._use_serial = policy.use_serial
+
+    def _erase(self, seqs: Array) -> None:
+        """Postings and edges stay in memory, but count only while their revision is live."""
+        for column in self.columns.values():
+            column[seqs[seqs < self.position]] = 0
+        self.authors, names = Authors(), list(self.names)
+        for code in distinct(self.columns["author"]).tolist():
+            self.authors.add(names[code], code)
+        self.frame, self._past, self._pending = Frame(), Frame(), None
+        self.frame.advance(self.columns, self.graph, self.position)
 
     def _segments_up_to(self, db: Executor, policy: Policy) -> Iterator[Segment]:
         """Saved segments where there are any, and the log itself between and after them."""
@@ -114,8 +137,8 @@ class PolicyIndex:
         return self._past
 
     def with_staged(self, rows: Sequence[Revision]) -> "PolicyIndex":
-        """A private copy that has a draft's revisions too. It shares the lock, the postings and the vectors."""
-        shared = (self.lock, self._ranking, self.vectors, self._past, *self.runs)
+        """A private copy that has a draft's revisions too. It shares what staging leaves alone or only adds to."""
+        shared = (self.lock, self._ranking, self.vectors, self._past, self.use, self.names, *self.runs)
         fork = copy.deepcopy(self, {id(part): part for part in shared})
         fork._past = Frame()
         fork._add([Segment.build(self.position, self.position + len(rows), rows)])

@@ -1,16 +1,20 @@
-"""Saves segments and vectors. Both are made outside any transaction, from text that a purge may erase meanwhile."""
+"""Saves segments and vectors, and takes purged revisions out of them.
+
+Both are made outside any transaction, from text that a purge may erase meanwhile, so each save checks for one.
+"""
 
 from collections.abc import Sequence
+from itertools import groupby
 
 import numpy as np
 
 from .._model.revision import Revision
 from .._storage import projections
-from .._storage.database import Database
+from .._storage.database import Database, Transaction
 from .._storage.log import Log
 from .._storage.policies import Policy, bump, lock_policy
 from .arrays import distinct
-from .segment import SEGMENT_WEIGHT, cut
+from .segment import SEGMENT_WEIGHT, Segment, cut
 from .space import Space
 from .vectors import BLOCK, block_type, quantize
 
@@ -63,3 +67,21 @@ def without_vectors(db: Database, policy: Policy, space: Space, rows: Sequence[R
         number: np.frombuffer(data, row_type)["scale"] for number, embedder, data in blocks if embedder == space.id
     }
     return [row for row in rows if row.seq // BLOCK not in scales or not scales[row.seq // BLOCK][row.seq % BLOCK]]
+
+
+def erase(transaction: Transaction, policy: Policy, seqs: Sequence[int]) -> None:
+    """Take these revisions, in ascending order, out of every saved segment and every embedder's vectors."""
+    gone = np.array(seqs, np.int32)
+    for start, stop in projections.segment_spans(transaction, policy.id):
+        if len(within := gone[gone.searchsorted(start) : gone.searchsorted(stop)]):
+            for _, _, data in projections.read_segments(transaction, policy.id, start, stop):
+                rewritten = Segment.load(start, stop, data).without(within).dump()
+                projections.replace_segment(transaction, policy.id, start, rewritten)
+
+    serial = bump(transaction, policy, "vector_serial")
+    for number, in_block in groupby(seqs, lambda seq: seq // BLOCK):
+        places = [seq % BLOCK for seq in in_block]
+        for _, embedder, data in projections.read_blocks(transaction, policy.id, [number]):
+            block = np.frombuffer(data, np.uint8).reshape(BLOCK, -1).copy()
+            block[places] = 0
+            projections.save_blocks(transaction, policy.id, serial, [(number, embedder, block.tobytes())])

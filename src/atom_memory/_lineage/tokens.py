@@ -3,12 +3,26 @@
 import secrets
 from collections.abc import Collection, Iterable
 from dataclasses import replace
+from hashlib import sha256
 
-from .._model.errors import AccessDenied, NotFound, RevisionConflict
+from .._model.checks import check_choice
+from .._model.errors import AccessDenied, InvalidInput, NotFound, RevisionConflict
 from .._model.inputs import Basis, InputToken, Receipt, Watch
 from .._model.revision import SOURCE
 from .._storage.snapshot import Snapshot
 from .outdating import reach_of
+
+
+def check_basis(name: str) -> Basis:
+    return Basis[check_choice(name, "basis", [basis.name.lower() for basis in Basis]).upper()]
+
+
+def digest_payload(payload: object) -> str | None:
+    if not isinstance(payload, str | bytes | None):
+        raise InvalidInput(f"The payload is the prompt as a string or bytes, not {type(payload).__name__}.")
+    if payload is None:
+        return None
+    return sha256(payload.encode(errors="surrogatepass") if isinstance(payload, str) else payload).hexdigest()
 
 
 def make_token(
@@ -38,6 +52,7 @@ def make_token(
 
 
 def as_historical(token: InputToken) -> InputToken:
+    """The same inputs under an id of their own: issued tokens have even ones."""
     inputs = {(seq, Basis.HISTORICAL): position for (seq, _), position in token.inputs.items()}
     return replace(token, id=token.id | 1, inputs=inputs, watches={})
 

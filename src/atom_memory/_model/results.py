@@ -133,3 +133,20 @@ class Status:
     embedder: str | None
     pending_vectors: int
     index: IndexState
+
+
+@dataclass(frozen=True, slots=True)
+class PurgeReport:
+    """`erased` has the last ref of each atom that went or, in a dry run, would go."""
+
+    erased: list[str]
+    dry_run: bool
+
+
+@dataclass(frozen=True, slots=True)
+class Regeneration:
+    """What a generator gets: write text of at most `tokens` from `inputs`, to stand in for the stale `previous`."""
+
+    previous: Atom
+    inputs: list[Atom]
+    tokens: int

@@ -12,6 +12,7 @@ from .match import Matches, find_matches
 from .query import Query
 from .scope import Scope
 from .signals import by_authors, in_periods
+from .use import faded
 
 _SPREADING = 128
 # Many matching atoms may point at one hub, which still does not outrank the best of them.
@@ -47,7 +48,9 @@ def rank(
     pool: int,
     depth: int,
     min_similarity: float | None,
+    user: tuple[str, int] | None,
 ) -> Ranked:
+    """`user` is the subject whose recorded use counts, and the time now."""
     found = find_matches(scopes, query, ranking, calendar, pool)
     if min_similarity is not None:
         found = [Matches(*(column[~(m.cosine < min_similarity)] for column in m)) for m in found]
@@ -66,6 +69,9 @@ def rank(
             score[by_authors(columns, seqs, authors)] *= ranking.author
         if query.periods:
             score[in_periods(columns, seqs, query.periods, calendar)] *= ranking.period
+        if user is not None and (levels := scope.index.use.get(user[0])):
+            used = [faded(levels.get(root), user[1], ranking) for root in scope.roots(seqs).tolist()]
+            score *= 1 + ranking.use * np.array(used, np.float32)
         if min_similarity is not None:
             score[cosine < min_similarity] = 0
         _demote_further_passages(columns["message"][seqs], score, ranking.further_passage)

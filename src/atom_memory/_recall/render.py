@@ -117,6 +117,8 @@ def _marks(entry: Entry, numbers: dict[Key, int], by_root: dict[Key, int]) -> li
         marks.append("temporary")
     elif row.origin != SOURCE:
         marks.append("hypothesis" if ORIGINS[row.origin] == "hypothesis" else "generated")
+    if row.extra_json and "blob" in row.extra:
+        marks.append(f"stands for a blob of {row.extra['blob'][1]} bytes")
     if entry.earlier:
         marks.append("earlier version")
     if not entry.needs and not row.links_json:

@@ -24,8 +24,11 @@ class Transaction(Executor, Protocol):
 class Database(Executor, Protocol):
     """Outside a transaction, each statement sees the latest commit and holds nothing afterwards."""
 
-    def write(self, *, durable: bool = True) -> AbstractContextManager[Transaction]:
-        """Commit on leaving, or roll back on an exception. Only what can be rebuilt is written without `durable`."""
+    def write(self, *, durable: bool = True, erasing: bool = False) -> AbstractContextManager[Transaction]:
+        """Commit on leaving, or roll back on an exception. Only what can be rebuilt is written without `durable`.
+
+        After an `erasing` transaction, every open and write tries to `scrub` until that has succeeded.
+        """
 
     def flush(self) -> None:
         """Make every commit durable."""

@@ -3,6 +3,7 @@
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from typing import Any
 
+from .._model.refs import format_ref
 from .._model.revision import ACTIVE, CORRECTS, SUPERSEDED, Revision
 from .database import ANY_OF, Executor, Transaction
 
@@ -126,6 +127,11 @@ class Log:
             (self.policy_id, position, position),
         )
         return [seq for (seq,) in rows]
+
+    def all_refs(self) -> list[str]:
+        """The latest ref of every atom."""
+        rows = self.db.query("SELECT uid, tag FROM revisions WHERE policy = ? ORDER BY seq", (self.policy_id,))
+        return [format_ref(uid, tag) for uid, tag in dict(rows).items()]
 
     def operation(self, key: bytes) -> range | None:
         """The seqs that were committed under an idempotency key."""

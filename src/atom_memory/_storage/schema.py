@@ -1,5 +1,7 @@
 """The tables. Every key starts with the policy."""
 
+import re
+
 APPLICATION_ID = int.from_bytes(b"Atom")
 FORMAT_VERSION = 1
 
@@ -74,6 +76,23 @@ CREATE TABLE tombstones (
     PRIMARY KEY (policy, digest)
 ) WITHOUT ROWID;
 
+CREATE TABLE erasures (
+    policy BIGINT NOT NULL, purge BIGINT NOT NULL, seqs TEXT NOT NULL,
+    PRIMARY KEY (policy, purge)
+);
+
+CREATE TABLE uses (
+    policy BIGINT NOT NULL, root BIGINT NOT NULL, event BLOB NOT NULL,
+    PRIMARY KEY (policy, root, event)
+) WITHOUT ROWID;
+
+CREATE TABLE use_levels (
+    policy BIGINT NOT NULL, root BIGINT NOT NULL, subject TEXT NOT NULL,
+    serial BIGINT NOT NULL, level DOUBLE PRECISION NOT NULL, time BIGINT NOT NULL,
+    PRIMARY KEY (policy, root, subject)
+) WITHOUT ROWID;
+CREATE INDEX use_feed ON use_levels (policy, serial);
+
 CREATE TABLE segments (
     policy BIGINT NOT NULL, start BIGINT NOT NULL, stop BIGINT NOT NULL, data BLOB NOT NULL,
     PRIMARY KEY (policy, start)
@@ -85,3 +104,5 @@ CREATE TABLE vectors (
 );
 CREATE INDEX vector_feed ON vectors (policy, serial);
 """
+
+POLICY_TABLES: list[str] = re.findall(r"CREATE TABLE (\w+)", SCHEMA)

@@ -18,6 +18,8 @@ MEMORY = ":memory:"
 LOCK_WAIT = 60.0
 SCRUB_WAIT = 5.0
 _PAUSE = 0.002
+# A row for each purge whose bytes may still be in the write-ahead log.
+_UNSCRUBBED = "CREATE TABLE unscrubbed (purge BIGINT NOT NULL)"
 
 _ADVICE: dict[type[apsw.Error], str] = {
     apsw.BusyError: "Another process holds its write lock. Try again when that has finished.",
@@ -88,12 +90,14 @@ class SQLite:
     def _prepare(self) -> None:
         if not self._is_ours(self):
             self._use_write_ahead_log()
-            with self.write() as transaction:
+            with self._transaction(durable=True) as transaction:
                 if not self._is_ours(transaction):
                     transaction.query(
-                        f"{SCHEMA} PRAGMA application_id={APPLICATION_ID}; PRAGMA user_version={FORMAT_VERSION}"
+                        f"{SCHEMA} {_UNSCRUBBED};"
+                        f"PRAGMA application_id={APPLICATION_ID}; PRAGMA user_version={FORMAT_VERSION}"
                     )
         self._use_write_ahead_log()
+        self.scrub(wait=False)
 
     def _is_ours(self, executor: "SQLite | _Connection") -> bool:
         """False for an empty database. Anything else that we cannot use is refused before a byte is written."""
@@ -155,7 +159,16 @@ class SQLite:
                 self._give_back(connection)
 
     @contextmanager
-    def write(self, *, durable: bool = True) -> Iterator[_Connection]:
+    def write(self, *, durable: bool = True, erasing: bool = False) -> Iterator[_Connection]:
+        if durable and not erasing:
+            self.scrub(wait=False)
+        with self._transaction(durable=durable) as transaction:
+            if erasing:
+                transaction.query("INSERT INTO unscrubbed VALUES (random())")
+            yield transaction
+
+    @contextmanager
+    def _transaction(self, *, durable: bool) -> Iterator[_Connection]:
         with self._writing:
             connection = self._borrow()
             try:
@@ -177,6 +190,15 @@ class SQLite:
 
     def scrub(self, *, wait: bool) -> bool:
         """Deleted rows are zeroed in new pages, but the log holds the old pages until it is truncated."""
+        if not (purges := self.query("SELECT purge FROM unscrubbed")):
+            return True
+        if not self._truncate_log(wait):
+            return False
+        with self._transaction(durable=False) as transaction:
+            transaction.run_each("DELETE FROM unscrubbed WHERE purge = ?", purges)
+        return True
+
+    def _truncate_log(self, wait: bool) -> bool:
         deadline = time.monotonic() + (SCRUB_WAIT if wait else 0)
         while True:
             with self._writing:

@@ -1,0 +1,91 @@
+"""`purge` and `purge_policy`."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from .._index import upkeep
+from .._index.filters import matching
+from .._lineage.erasure import doomed
+from .._model.checks import check_list
+from .._model.errors import ErasurePending, InvalidInput
+from .._model.results import PurgeReport
+from .._model.revision import Revision
+from .._model.where import Where
+from .._storage import erasing, tombstones
+from .._storage.log import Log
+from .._storage.policies import ABSENT, Policy, lock_policy, read_policies
+from .._storage.snapshot import Snapshot
+from .binding import Binding
+from .store import Store
+
+
+def purge(store: Store, binding: Binding, target: str | Sequence[str] | Where, dry_run: bool) -> PurgeReport:
+    _, name = binding.writing(reads=True, purges=True)
+    [selected_in] = read_policies(store.db, [name])
+    if isinstance(target, Where):
+        roots, blocked = _matching_roots(store, selected_in, target), _named_messages(target, name)
+    else:
+        snapshot = Snapshot(store.db, selected_in)
+        roots, blocked = {snapshot.require(ref).root for ref in check_list(target, "What to purge")}, set()
+    if dry_run:
+        return _report(doomed(Log(store.db, selected_in.id), roots), dry_run)
+
+    rows: list[Revision] = []
+    if roots or blocked:
+        with store.db.write(erasing=True) as transaction:
+            policy = lock_policy(transaction, name)
+            rows = doomed(Log(transaction, policy.id), roots if policy.id == selected_in.id else ())
+            erasing.erase_revisions(transaction, policy, rows)
+            blocked.update((row.thread, row.message_id) for row in rows if row.message_id)
+            tombstones.block(transaction, policy.id, blocked)
+            upkeep.erase(transaction, policy, [row.seq for row in rows])
+    return _scrubbed(store, _report(rows, dry_run))
+
+
+def _matching_roots(store: Store, policy: Policy, where: Where) -> set[int]:
+    """An atom goes when any of its revisions matches, retired or not."""
+    if where.empty:
+        raise InvalidInput("An empty Where would purge everything. Give it a condition, or call purge_policy.")
+    index = store.indexes.caught_up(policy, vectors=False)
+    with index.lock:
+        mask = matching(index, Snapshot(store.db, policy, index.position), where, store.calendar)
+        return set(index.columns["root"][np.flatnonzero(mask)].tolist())
+
+
+def _named_messages(where: Where, policy: str) -> set[tuple[str, str]]:
+    """A deletion can arrive before the message that it deletes."""
+    if not replace(where, thread=None, message_id=None, policy=None).empty:
+        return set()
+    if (policies := where.values("policy")) is not None and policy not in policies:
+        return set()
+    threads = where.values("thread")
+    return {(t, id) for t in (("",) if threads is None else threads) for id in where.values("message_id") or ()}
+
+
+def purge_policy(store: Store, binding: Binding, dry_run: bool) -> PurgeReport:
+    _, name = binding.writing(reads=True, purges=True)
+    if dry_run:
+        return PurgeReport(Log(store.db, read_policies(store.db, [name])[0].id).all_refs(), dry_run)
+    with store.db.write(erasing=True) as transaction:
+        policy = lock_policy(transaction, name, create=False)
+        refs = Log(transaction, policy.id).all_refs()
+        if policy.id != ABSENT:
+            erasing.erase_policy(transaction, policy.id)
+    store.indexes.forget(name)
+    return _scrubbed(store, PurgeReport(refs, dry_run))
+
+
+def _report(rows: Sequence[Revision], dry_run: bool) -> PurgeReport:
+    heads = {row.root: row for row in rows}
+    return PurgeReport([head.ref for head in heads.values()], dry_run)
+
+
+def _scrubbed(store: Store, report: PurgeReport) -> PurgeReport:
+    if not store.db.scrub(wait=True):
+        raise ErasurePending(
+            f"{len(report.erased)} atoms are purged and can no longer be read, but another program's long read keeps "
+            "their bytes in the write-ahead log. When it has ended, the next open or write removes them."
+        )
+    return report

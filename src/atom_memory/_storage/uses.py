@@ -1,0 +1,46 @@
+"""Which atoms a subject has found useful."""
+
+from collections.abc import Iterable, Mapping
+from hashlib import blake2b
+from typing import NamedTuple
+
+from .database import ANY_OF, Executor, Transaction
+from .policies import Policy, bump
+
+
+class Level(NamedTuple):
+    """From 0 to 1, as it was at `time`."""
+
+    level: float
+    time: int
+
+
+def add_event(transaction: Transaction, policy_id: int, subject: str, event_id: str, roots: Iterable[int]) -> list[int]:
+    """Returns the atoms that this event had not been recorded for."""
+    event = blake2b(f"{subject}\0{event_id}".encode(), digest_size=12).digest()
+    insert = "INSERT INTO uses VALUES (?, ?, ?) ON CONFLICT DO NOTHING RETURNING root"
+    return [root for root in roots if transaction.query(insert, (policy_id, root, event))]
+
+
+def read_levels(db: Executor, policy_id: int, subject: str, roots: Iterable[int]) -> dict[int, Level]:
+    rows = db.query(
+        f"SELECT root, level, time FROM use_levels WHERE policy = ? AND root {ANY_OF} AND subject = ?",
+        (policy_id, db.many(roots), subject),
+    )
+    return {root: Level(level, time) for root, level, time in rows}
+
+
+def save_levels(transaction: Transaction, policy: Policy, subject: str, levels: Mapping[int, Level]) -> None:
+    serial = bump(transaction, policy, "use_serial")
+    transaction.run_each(
+        "INSERT INTO use_levels VALUES (?, ?, ?, ?, ?, ?) ON CONFLICT (policy, root, subject)"
+        " DO UPDATE SET serial = excluded.serial, level = excluded.level, time = excluded.time",
+        [(policy.id, root, subject, serial, *level) for root, level in levels.items()],
+    )
+
+
+def levels_since(db: Executor, policy_id: int, serial: int) -> list[tuple[str, int, Level]]:
+    rows = db.query(
+        "SELECT subject, root, level, time FROM use_levels WHERE policy = ? AND serial > ?", (policy_id, serial)
+    )
+    return [(subject, root, Level(level, time)) for subject, root, level, time in rows]
