@@ -1,5 +1,9 @@
 """Long-term memory for LLM agents."""
 
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+from ._api.backlog import Backlog
 from ._api.draft import Draft
 from ._api.host import MemoryHost, open
 from ._api.memory import Memory
@@ -17,6 +21,7 @@ from ._model.errors import (
     HistoryIncomplete,
     IdempotencyConflict,
     InvalidInput,
+    LeaseLost,
     LimitExceeded,
     NotFound,
     RevisionConflict,
@@ -24,6 +29,7 @@ from ._model.errors import (
     SuccessorConflict,
 )
 from ._model.inputs import InputToken, Receipt
+from ._model.periods import BacklogStatus, Failure, Period, PeriodBounds
 from ._model.results import (
     Diagnostics,
     Excerpt,
@@ -45,12 +51,26 @@ from ._model.settings import Limits, Ranking
 from ._model.where import Where
 from ._recall.tokens import estimate_tokens
 
+if TYPE_CHECKING:
+    from .writer import (
+        Estimate,
+        ModelError,
+        ModelReply,
+        ModelRequest,
+        ModelUnavailable,
+        RequestRejected,
+        Writer,
+        WriterReport,
+    )
+
 __all__ = [
     "AccessDenied",
     "Atom",
     "AtomLink",
     "AtomMemoryError",
     "Authority",
+    "Backlog",
+    "BacklogStatus",
     "Cite",
     "Compose",
     "Create",
@@ -60,7 +80,9 @@ __all__ = [
     "Embedder",
     "EmbedderError",
     "ErasurePending",
+    "Estimate",
     "Excerpt",
+    "Failure",
     "Grant",
     "HistoryExpired",
     "HistoryIncomplete",
@@ -70,6 +92,7 @@ __all__ = [
     "InputToken",
     "Inspection",
     "InvalidInput",
+    "LeaseLost",
     "LimitExceeded",
     "Limits",
     "Link",
@@ -79,15 +102,22 @@ __all__ = [
     "Memory",
     "MemoryHost",
     "Message",
+    "ModelError",
+    "ModelReply",
+    "ModelRequest",
+    "ModelUnavailable",
     "Neighbor",
     "NotFound",
     "Omitted",
     "Page",
+    "Period",
+    "PeriodBounds",
     "PurgeReport",
     "Ranking",
     "Recall",
     "Receipt",
     "Regeneration",
+    "RequestRejected",
     "Retire",
     "Revise",
     "RevisionConflict",
@@ -98,6 +128,15 @@ __all__ = [
     "Via",
     "Where",
     "WriteOutcome",
+    "Writer",
+    "WriterReport",
     "estimate_tokens",
     "open",
 ]
+
+
+def __getattr__(name: str) -> object:
+    # The Writer is built on the other names and loads pydantic, so it is imported when first asked for.
+    if name not in __all__:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(import_module(f"{__name__}.writer"), name)

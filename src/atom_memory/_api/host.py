@@ -108,6 +108,10 @@ class MemoryHost:
         binding.grant()
         return Memory(self._store, binding)
 
+    def operate(self, policy: str) -> Memory:
+        """One human with full rights to one policy. For the operator: no grant is asked for."""
+        return Memory(self._store, _full_rights(policy))
+
     def policies(self) -> list[str]:
         """The names of all policies in the store. For the operator: no grant is asked for."""
         return policy_names(self._store.db)
@@ -115,9 +119,14 @@ class MemoryHost:
 
 def open(target: Target = MEMORY, *, policy: str = "default", **host_options: Unpack[HostOptions]) -> Memory:
     """Give one human full rights to one policy. `target` is a path or `":memory:"`."""
-    grant = Grant("user", [policy], [policy], can_ingest_source=True, can_purge=True)
+    binding = _full_rights(policy)
     host = MemoryHost(target, **host_options)
-    return Memory(host._store, Binding(LocalAuthority(), grant, policy, None, "human", SOURCE), host.close)
+    return Memory(host._store, binding, host.close)
+
+
+def _full_rights(policy: str) -> Binding:
+    grant = Grant("user", [policy], [policy], can_ingest_source=True, can_purge=True)
+    return Binding(LocalAuthority(), grant, policy, None, "human", SOURCE)
 
 
 def _default_embedder() -> Embedder | None:

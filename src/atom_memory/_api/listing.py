@@ -1,5 +1,6 @@
-"""`list`: atoms in the order in which they were first written."""
+"""`list` and `get`: atoms without a query."""
 
+from collections.abc import Sequence
 from datetime import datetime
 from typing import Literal
 
@@ -9,12 +10,14 @@ from .._index.arrays import Array
 from .._index.filters import matching
 from .._model.atoms import Atom
 from .._model.checks import check_choice, check_count
+from .._model.inputs import Shown
 from .._model.results import Diagnostics, Page
 from .._model.revision import ACTIVE, RETIRED, SUPERSEDED, Revision
 from .._model.where import Where
 from .._recall.hits import derived_state
-from .._recall.present import present_all
+from .._recall.present import present, present_all
 from .._recall.scope import Scope
+from .._storage.snapshot import Snapshot
 from .cursors import read_cursor, write_cursor
 from .searching import receipt_for
 from .view import View
@@ -55,6 +58,35 @@ def list_atoms(
     receipt = receipt_for(view, scopes, [(place, row.seq) for place, row in shown])
     diagnostics = Diagnostics("off", derived_state([row for _, row in shown], len(stale)))
     return Page(items, stale, next_cursor, receipt, diagnostics)
+
+
+def get_atoms(view: View, refs: Sequence[str], version: Literal["observed", "latest"]) -> Page:
+    check_count(len(refs), "The number of refs", 0, view.store.limits.page)
+    found = view.find_all(refs)
+    if check_choice(version, "version", ("observed", "latest")) == "latest":
+        for snapshot, rows in _by_snapshot(found).items():
+            snapshot.heads([row.root for row in rows])
+        found = [(snapshot, snapshot.head(row.root) or row) for snapshot, row in found]
+    return page_of(view, found)
+
+
+def page_of(view: View, found: Sequence[tuple[Snapshot, Revision]]) -> Page:
+    """Exactly these revisions. Stale ones are shown, marked."""
+    shown = []
+    for snapshot, rows in _by_snapshot(found).items():
+        snapshot.preload_targets(rows)
+        shown.append(Shown(snapshot.policy.id, snapshot.position, tuple(row.seq for row in rows)))
+    items = [present(snapshot, row, view.store.calendar) for snapshot, row in found]
+    stale = [atom.ref for atom in items if atom.stale]
+    diagnostics = Diagnostics("off", derived_state([row for _, row in found], len(stale)))
+    return Page(items, stale, None, view.receipt(shown), diagnostics)
+
+
+def _by_snapshot(found: Sequence[tuple[Snapshot, Revision]]) -> dict[Snapshot, list[Revision]]:
+    groups: dict[Snapshot, list[Revision]] = {}
+    for snapshot, row in found:
+        groups.setdefault(snapshot, []).append(row)
+    return groups
 
 
 def _heads(view: View, scope: Scope, where: Where | None, state: ListedState, first_root: int) -> Array:

@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import builtins
 from collections.abc import Callable, Iterable, Sequence
-from datetime import datetime
-from typing import Self, Unpack
+from dataclasses import replace
+from datetime import datetime, timedelta
+from typing import Literal, Self, Unpack
 
 from .._commit.intents import check_change
 from .._commit.messages import check_message
@@ -16,10 +17,13 @@ from .._model.changes import Change, ContentOptions, Create, Message, Retire, Re
 from .._model.checks import check_count, check_list
 from .._model.errors import InvalidInput
 from .._model.inputs import BasisName, InputToken, Receipt
+from .._model.periods import PeriodBounds
 from .._model.results import IndexReport, IngestReport, Inspection, Page, PurgeReport, Recall, Status, WriteOutcome
+from .._model.revision import ORIGINS
 from .._model.where import Where
 from .._recall.present import present_all
 from . import indexing, inspecting, listing, purging, searching, using, writing
+from .backlog import Backlog
 from .binding import Binding
 from .draft import Draft
 from .inspecting import InspectOptions, Look
@@ -194,6 +198,10 @@ class Memory:
         """Atoms in the order in which they were first written."""
         return listing.list_atoms(self._view(), where, limit, cursor, state, as_of)
 
+    def get(self, refs: str | Iterable[str], *, version: Literal["observed", "latest"] = "observed") -> Page:
+        """These atoms in the order given, whatever their state, under one receipt."""
+        return listing.get_atoms(self._view(), check_list(refs, "refs"), version)
+
     def revisions(self, ref: str) -> builtins.list[Atom]:
         """Every revision of an atom, oldest first."""
         snapshot, row = self._view().find(ref)
@@ -207,6 +215,14 @@ class Memory:
     def status(self) -> builtins.list[Status]:
         """The figures of each policy that this connection reads."""
         return [indexing.status_of(self._store, policy) for policy in self._view().policies]
+
+    def backlog(
+        self, where: Where | None = None, *, bounds: PeriodBounds | None = None, lease: timedelta = timedelta(minutes=2)
+    ) -> Backlog:
+        """The write policy's queue of messages to organise. `Writer` works from it; `status` tells what is left."""
+        policy = self._binding.writing(reads=True)[1]
+        agent = replace(self._binding, actor="agent", origin=ORIGINS.index("derived"), read_policies=(policy,))
+        return Backlog(self._store, agent, Memory(self._store, agent), where, bounds or PeriodBounds(), lease)
 
     def update_index(self, *, limit: int | None = None, progress: indexing.Progress | None = None) -> IndexReport:
         """Embed up to `limit` revisions that lack a vector, and save missing segments.

@@ -10,11 +10,13 @@ from .._index.filters import matching
 from .._lineage.erasure import doomed
 from .._model.checks import check_list
 from .._model.errors import ErasurePending, InvalidInput
+from .._model.periods import CONSOLIDATE, EXTRACT, MESSAGE
 from .._model.results import PurgeReport
 from .._model.revision import Revision
 from .._model.where import Where
 from .._storage import erasing, tombstones
 from .._storage.log import Log
+from .._storage.periods import PeriodChanges, Periods
 from .._storage.policies import ABSENT, Policy, lock_policy, read_policies
 from .._storage.snapshot import Snapshot
 from .binding import Binding
@@ -30,18 +32,21 @@ def purge(store: Store, binding: Binding, target: str | Sequence[str] | Where, d
         snapshot = Snapshot(store.db, selected_in)
         roots, blocked = {snapshot.require(ref).root for ref in check_list(target, "What to purge")}, set()
     if dry_run:
-        return _report(doomed(Log(store.db, selected_in.id), roots), dry_run)
+        return _report(Periods(store.db, selected_in.id), doomed(Log(store.db, selected_in.id), roots), dry_run)
 
-    rows: list[Revision] = []
+    report = PurgeReport([], dry_run)
     if roots or blocked:
         with store.db.write(erasing=True) as transaction:
             policy = lock_policy(transaction, name)
             rows = doomed(Log(transaction, policy.id), roots if policy.id == selected_in.id else ())
+            periods = PeriodChanges(transaction, policy.id)
+            report = _report(periods, rows, dry_run)
+            periods.erase({row.root for row in rows}, {row.seq for row in rows})
             erasing.erase_revisions(transaction, policy, rows)
             blocked.update((row.thread, row.message_id) for row in rows if row.message_id)
             tombstones.block(transaction, policy.id, blocked)
             upkeep.erase(transaction, policy, [row.seq for row in rows])
-    return _scrubbed(store, _report(rows, dry_run))
+    return _scrubbed(store, report)
 
 
 def _matching_roots(store: Store, policy: Policy, where: Where) -> set[int]:
@@ -77,9 +82,15 @@ def purge_policy(store: Store, binding: Binding, dry_run: bool) -> PurgeReport:
     return _scrubbed(store, PurgeReport(refs, dry_run))
 
 
-def _report(rows: Sequence[Revision], dry_run: bool) -> PurgeReport:
+def _report(periods: Periods, rows: Sequence[Revision], dry_run: bool) -> PurgeReport:
     heads = {row.root: row for row in rows}
-    return PurgeReport([head.ref for head in heads.values()], dry_run)
+    redo = periods.steps_to_redo(heads)
+    reached = periods.steps(redo)
+    # A period that loses all its messages needs no model, and a step that was still to come is no extra work.
+    left = [p for p, step in redo.items() if step != EXTRACT or not heads.keys() >= set(periods.roots(p, MESSAGE))]
+    extractions = sum(redo[period] == EXTRACT < reached[period] for period in left)
+    consolidations = sum(reached[period] > CONSOLIDATE for period in left)
+    return PurgeReport([head.ref for head in heads.values()], dry_run, extractions, consolidations)
 
 
 def _scrubbed(store: Store, report: PurgeReport) -> PurgeReport:

@@ -16,8 +16,7 @@ def record_use(view: View, refs: Sequence[str], event_id: str) -> list[str]:
     check_name(event_id, "event_id")
     check_count(len(refs), "The number of refs", 0, store.limits.batch)
     by_policy: dict[tuple[int, str], dict[int, str]] = {}
-    for ref in refs:
-        snapshot, row = view.find(ref)
+    for ref, (snapshot, row) in zip(refs, view.find_all(refs), strict=True):
         by_policy.setdefault((snapshot.policy.id, snapshot.policy.name), {}).setdefault(row.root, ref)
 
     now, recorded = store.calendar.now()[0], set[str]()

@@ -39,11 +39,13 @@ class View:
         return (self.staged and self.staged(policy, position)) or Snapshot(self.store.db, policy, position)
 
     def find(self, ref: str, position: int | None = None) -> tuple[Snapshot, Revision]:
-        for policy in self.policies:
-            snapshot = self.snapshot(policy, policy.position if position is None else min(position, policy.position))
-            if (row := snapshot.find(ref)) is not None:
-                return snapshot, row
-        raise not_found()
+        return self.find_all([ref], position)[0]
+
+    def find_all(self, refs: Sequence[str], position: int | None = None) -> list[tuple[Snapshot, Revision]]:
+        snapshots = [
+            self.snapshot(p, p.position if position is None else min(position, p.position)) for p in self.policies
+        ]
+        return [_find(snapshots, ref) for ref in refs]
 
     def receipt(self, shown: Sequence[Shown]) -> Receipt:
         receipt = Receipt(self.subject, tuple(shown if self.on_read is None else self.on_read(shown)))
@@ -83,3 +85,10 @@ class View:
                     index = index.with_staged(snapshot.staged)
                 scopes.append(Scope.of(index, snapshot, calendar, where, exclude))
             yield scopes
+
+
+def _find(snapshots: Sequence[Snapshot], ref: str) -> tuple[Snapshot, Revision]:
+    for snapshot in snapshots:
+        if (row := snapshot.find(ref)) is not None:
+            return snapshot, row
+    raise not_found()

@@ -1,6 +1,6 @@
 """Writes a stage to the log, with its lineage and the stale marks that it causes."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from hashlib import blake2b
 
 from .._index.segment import weight_of
@@ -10,6 +10,7 @@ from .._model.errors import IdempotencyConflict, NotFound
 from .._model.revision import Revision
 from .._storage import log, policies, records
 from .._storage.database import Transaction
+from .._storage.periods import PeriodChanges
 from .._storage.policies import Policy
 from .._storage.snapshot import Snapshot
 from .stage import Stage
@@ -34,10 +35,20 @@ def commit(transaction: Transaction, stage: Stage) -> Policy:
             records.save_record(transaction, policy.id, record, token)
     if causes:
         records.mark_stale(transaction, policy.id, base.position, causes)
+    if changes or causes:
+        _requeue_periods(PeriodChanges(transaction, policy.id), changes, causes)
     weight = policy.weight + sum(map(weight_of, rows))
     policy = policy._replace(position=stage.snapshot.end, committed=stage.committed, weight=weight)
     policies.advance(transaction, policy)
     return policy
+
+
+def _requeue_periods(periods: PeriodChanges, changes: Sequence[Revision], outdated: Collection[int]) -> None:
+    """The Writer does a period again when one of its messages changes, or one of its outputs goes stale."""
+    roots = [row.root for row in changes if row.root != row.seq and row.part is not None]
+    roots += periods.active_heads_among(outdated) if outdated else []
+    if roots:
+        periods.requeue(periods.steps_to_redo(roots))
 
 
 def _inherited_staleness(stage: Stage) -> dict[int, int]:

@@ -10,7 +10,7 @@ import safetensors.numpy
 
 from .._model.checks import to_json
 from .._model.errors import StorageError
-from .._model.revision import RETIRED, Revision
+from .._model.revision import RETIRED, SOURCE, Revision
 from .arrays import NONE, Array
 from .postings import Postings
 from .terms import is_stop, terms_of
@@ -80,7 +80,9 @@ class Segment:
             "present": True,
             "utc_offset": [UNDATED if offset is None else offset for offset in of["utc_offset"]],
             # Messages with an author but no thread are one conversation. Notes without a thread are none.
-            "spoken": [bool(row.thread or (row.author and row.part is not None)) for row in rows],
+            "spoken": [
+                row.origin == SOURCE and bool(row.thread or (row.author and row.part is not None)) for row in rows
+            ],
             "message": [row.root if row.message is None else row.message for row in rows],
             "length": np.bincount(places[~is_stop(terms)], minlength=len(rows)),
             "size": [len(text.encode()) for text in of["text"]],

@@ -12,6 +12,7 @@ AtomMemoryError
 ├── HistoryIncomplete
 ├── HistoryExpired
 ├── ErasurePending
+├── LeaseLost
 ├── EmbedderError
 └── StorageError
 """
@@ -89,6 +90,12 @@ class ErasurePending(AtomMemoryError):
     """A purge is committed, but a long reader keeps its bytes in the write-ahead log for now."""
 
     code = "ERASURE_PENDING"
+
+
+class LeaseLost(AtomMemoryError):
+    """Another worker has taken over a period of the Writer's queue."""
+
+    code = "LEASE_LOST"
 
 
 class EmbedderError(AtomMemoryError):

@@ -137,10 +137,19 @@ class Status:
 
 @dataclass(frozen=True, slots=True)
 class PurgeReport:
-    """`erased` has the last ref of each atom that went or, in a dry run, would go."""
+    """`erased` has the last ref of each atom that went or, in a dry run, would go.
+
+    `extractions` and `consolidations` are the steps that the Writer will do again, at one model call each.
+    """
 
     erased: list[str]
     dry_run: bool
+    extractions: int = 0
+    consolidations: int = 0
+
+    @property
+    def calls(self) -> int:
+        return self.extractions + self.consolidations
 
 
 @dataclass(frozen=True, slots=True)

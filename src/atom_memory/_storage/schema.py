@@ -93,6 +93,25 @@ CREATE TABLE use_levels (
 ) WITHOUT ROWID;
 CREATE INDEX use_feed ON use_levels (policy, serial);
 
+CREATE TABLE periods (
+    policy BIGINT NOT NULL, period BIGINT NOT NULL,
+    step INTEGER NOT NULL DEFAULT 0, requeues INTEGER NOT NULL DEFAULT 0, failure TEXT,
+    worker TEXT, lease_until BIGINT NOT NULL DEFAULT 0, consolidating INTEGER NOT NULL DEFAULT 0,
+    PRIMARY KEY (policy, period)
+);
+CREATE INDEX unfinished_periods ON periods (policy, period, step) WHERE step < 3;
+
+CREATE TABLE period_atoms (
+    policy BIGINT NOT NULL, period BIGINT NOT NULL, role INTEGER NOT NULL, root BIGINT NOT NULL,
+    PRIMARY KEY (policy, period, role, root)
+) WITHOUT ROWID;
+CREATE INDEX periods_by_atom ON period_atoms (policy, root);
+
+CREATE TABLE checkpoints (
+    policy BIGINT NOT NULL, period BIGINT NOT NULL, seqs TEXT NOT NULL, data TEXT NOT NULL,
+    PRIMARY KEY (policy, period)
+);
+
 CREATE TABLE segments (
     policy BIGINT NOT NULL, start BIGINT NOT NULL, stop BIGINT NOT NULL, data BLOB NOT NULL,
     PRIMARY KEY (policy, start)

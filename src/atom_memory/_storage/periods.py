@@ -1,0 +1,173 @@
+"""The Writer's queue: periods, their atoms, their leases and their saved model replies."""
+
+import json
+from collections.abc import Collection, Iterable, Sequence
+from typing import NamedTuple
+
+from .._model.checks import to_json
+from .._model.periods import CONSOLIDATE, DONE, EXTRACT, MESSAGE, STEPS, Period
+from .._model.revision import ACTIVE
+from .database import ANY_OF, Executor, Transaction
+
+
+class Queued(NamedTuple):
+    id: int
+    step: int
+    worker: str | None
+    lease_until: int
+    consolidating: bool
+    failure: str | None
+
+
+class Periods:
+    """Reads one policy's queue."""
+
+    def __init__(self, db: Executor, policy_id: int) -> None:
+        self.db = db
+        self.policy_id = policy_id
+
+    def unfinished(self) -> list[Queued]:
+        rows = self.db.query(
+            "SELECT period, step, worker, lease_until, consolidating, failure FROM periods"
+            f" WHERE policy = ? AND step < {DONE} ORDER BY period",
+            (self.policy_id,),
+        )
+        return list(map(Queued._make, rows))
+
+    def count_done(self) -> int:
+        [(count,)] = self.db.query(
+            f"SELECT count(*) FROM periods WHERE policy = ? AND step = {DONE}", (self.policy_id,)
+        )
+        return int(count)
+
+    def held(self, period: int, worker: str) -> Period | None:
+        rows = self.db.query(
+            "SELECT step, requeues, (SELECT data FROM checkpoints c WHERE c.policy = p.policy AND c.period = p.period)"
+            " FROM periods p WHERE policy = ? AND period = ? AND worker = ?",
+            (self.policy_id, period, worker),
+        )
+        return next((Period(period, STEPS[step], requeues, data) for step, requeues, data in rows), None)
+
+    def roots(self, period: int, role: int) -> list[int]:
+        rows = self.db.query(
+            "SELECT root FROM period_atoms WHERE policy = ? AND period = ? AND role = ? ORDER BY root",
+            (self.policy_id, period, role),
+        )
+        return [root for (root,) in rows]
+
+    def uncovered(self, start: int, stop: int) -> list[int]:
+        """The ingested atoms among these seqs that are in no period."""
+        rows = self.db.query(
+            "SELECT seq FROM revisions r WHERE policy = ? AND seq >= ? AND seq < ? AND seq = root AND part IS NOT NULL"
+            " AND NOT EXISTS (SELECT 1 FROM period_atoms a WHERE a.policy = r.policy AND a.root = r.root) ORDER BY seq",
+            (self.policy_id, start, stop),
+        )
+        return [seq for (seq,) in rows]
+
+    def free_among(self, roots: Iterable[int]) -> list[int]:
+        """Those that still exist and that no other worker has put into a period."""
+        rows = self.db.query(
+            f"SELECT seq FROM revisions r WHERE policy = ? AND seq {ANY_OF}"
+            " AND NOT EXISTS (SELECT 1 FROM period_atoms a WHERE a.policy = r.policy AND a.root = r.root)",
+            (self.policy_id, self.db.many(roots)),
+        )
+        return [seq for (seq,) in rows]
+
+    def steps_to_redo(self, roots: Iterable[int]) -> dict[int, int]:
+        """For each period that has one of these atoms, the step that a change to it undoes."""
+        rows = self.db.query(
+            f"SELECT period, min(role) FROM period_atoms WHERE policy = ? AND root {ANY_OF} GROUP BY period",
+            (self.policy_id, self.db.many(roots)),
+        )
+        return {period: EXTRACT if role == MESSAGE else CONSOLIDATE for period, role in rows}
+
+    def steps(self, periods: Iterable[int]) -> dict[int, int]:
+        return dict(
+            self.db.query(
+                f"SELECT period, step FROM periods WHERE policy = ? AND period {ANY_OF}",
+                (self.policy_id, self.db.many(periods)),
+            )
+        )
+
+    def active_heads_among(self, seqs: Iterable[int]) -> list[int]:
+        """The roots of those of these revisions that are their atom's active head."""
+        rows = self.db.query(
+            f"SELECT root FROM revisions r WHERE policy = ? AND seq {ANY_OF} AND state = {ACTIVE} AND NOT EXISTS"
+            " (SELECT 1 FROM revisions n WHERE n.policy = r.policy AND n.root = r.root AND n.root <> n.seq"
+            " AND n.seq > r.seq)",
+            (self.policy_id, self.db.many(seqs)),
+        )
+        return [root for (root,) in rows]
+
+
+class PeriodChanges(Periods):
+    db: Transaction
+
+    def __init__(self, transaction: Transaction, policy_id: int) -> None:
+        super().__init__(transaction, policy_id)
+
+    def _update(self, period: int, assignments: str, *params: object) -> None:
+        self.db.query(
+            f"UPDATE periods SET {assignments} WHERE policy = ? AND period = ?", (*params, self.policy_id, period)
+        )
+
+    def create(self, roots: Collection[int]) -> int:
+        [(period,)] = self.db.query(
+            "SELECT coalesce(max(period), 0) + 1 FROM periods WHERE policy = ?", (self.policy_id,)
+        )
+        self.db.query("INSERT INTO periods (policy, period) VALUES (?, ?)", (self.policy_id, period))
+        self.add_atoms(period, MESSAGE, roots)
+        return int(period)
+
+    def dissolve(self, period: int) -> None:
+        for table in ("periods", "period_atoms", "checkpoints"):
+            self.db.query(f"DELETE FROM {table} WHERE policy = ? AND period = ?", (self.policy_id, period))
+
+    def add_atoms(self, period: int, role: int, roots: Iterable[int]) -> None:
+        self.db.run_each(
+            "INSERT INTO period_atoms VALUES (?, ?, ?, ?) ON CONFLICT DO NOTHING",
+            [(self.policy_id, period, role, root) for root in roots],
+        )
+
+    def drop_atoms(self, roots: Iterable[int]) -> None:
+        self.db.query(
+            f"DELETE FROM period_atoms WHERE policy = ? AND root {ANY_OF}", (self.policy_id, self.db.many(roots))
+        )
+
+    def lease(self, period: int, worker: str | None, until: int, *, consolidating: bool = False) -> None:
+        self._update(period, "worker = ?, lease_until = ?, consolidating = ?", worker, until, int(consolidating))
+
+    def renew(self, worker: str, until: int) -> None:
+        self.db.query(
+            f"UPDATE periods SET lease_until = ? WHERE policy = ? AND step < {DONE} AND worker = ?",
+            (until, self.policy_id, worker),
+        )
+
+    def move(self, period: int, step: int, failure: str | None = None) -> None:
+        """Whatever was saved for the step before is spent."""
+        self._update(period, "step = ?, failure = ?, consolidating = 0", step, failure)
+        self._drop_checkpoint(period)
+
+    def requeue(self, redo: dict[int, int]) -> None:
+        for period, step in self.steps(redo).items():
+            if redo[period] <= step:
+                self._update(period, "step = ?, requeues = requeues + 1, failure = NULL", redo[period])
+
+    def save_checkpoint(self, period: int, seqs: Sequence[int], data: str) -> None:
+        self._drop_checkpoint(period)
+        self.db.query("INSERT INTO checkpoints VALUES (?, ?, ?, ?)", (self.policy_id, period, to_json(seqs), data))
+
+    def _drop_checkpoint(self, period: int) -> None:
+        self.db.query("DELETE FROM checkpoints WHERE policy = ? AND period = ?", (self.policy_id, period))
+
+    def erase(self, roots: Collection[int], seqs: set[int]) -> None:
+        """Queue again what a purge undoes, and erase the replies, and any reason for a failure, that may quote it."""
+        self.requeue(self.steps_to_redo(roots))
+        self.drop_atoms(roots)
+        for period, seen in self.db.query("SELECT period, seqs FROM checkpoints WHERE policy = ?", (self.policy_id,)):
+            if not seqs.isdisjoint(json.loads(seen)):
+                self._drop_checkpoint(period)
+        self.db.query(
+            f"UPDATE periods SET failure = ? WHERE policy = ? AND step < {DONE} AND failure IS NOT NULL",
+            ("The reason was erased by a purge. Run the Writer again.", self.policy_id),
+        )
