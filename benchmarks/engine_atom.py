@@ -16,7 +16,7 @@ from benchmarks.checks import indexed_items
 if TYPE_CHECKING:
     from benchmarks.corpus import Corpus
 
-_FILE = "memory.db"
+FILE = "memory.db"
 
 
 class PrecomputedEmbedder:
@@ -45,7 +45,7 @@ def build(folder: Path, corpus: Corpus) -> float:
     embedder = PrecomputedEmbedder(corpus.vectors.shape[1], corpus)
     messages = [am.Message(**turn._asdict()) for turn in corpus.turns]
     start = perf_counter()
-    with am.open(folder / _FILE, embedder=embedder) as memory:
+    with am.open(folder / FILE, embedder=embedder) as memory:
         memory.ingest(messages)
         memory.update_index()
         memory.flush()
@@ -54,20 +54,20 @@ def build(folder: Path, corpus: Corpus) -> float:
 
 class Engine:
     def __init__(self, folder: Path, dimensions: int) -> None:
-        self._path = folder / _FILE
+        self._path = folder / FILE
         self._embedder = PrecomputedEmbedder(dimensions)
-        self._memory = am.open(self._path, embedder=self._embedder)
+        self.memory = am.open(self._path, embedder=self._embedder)
 
     def search(self, text: str, vector: NDArray[np.float32], limit: int, thread: str | None = None) -> int:
         """Run a search and return the number of results."""
         self._embedder.query = vector
         where = None if thread is None else am.Where(thread=thread)
-        return len(indexed_items(self._memory.search(text, limit=limit, where=where)))
+        return len(indexed_items(self.memory.search(text, limit=limit, where=where)))
 
     def read(self, text: str, vector: NDArray[np.float32], tokens: int) -> int:
         """Pack a context and return the number of its items."""
         self._embedder.query = vector
-        return len(indexed_items(self._memory.read(text, tokens=tokens)))
+        return len(indexed_items(self.memory.read(text, tokens=tokens)))
 
     def nearest(self, vectors: NDArray[np.float32], limit: int) -> list[set[str]]:
         """The ids that the vector index alone finds for each vector."""
@@ -81,4 +81,4 @@ class Engine:
         return found
 
     def close(self) -> None:
-        self._memory.close()
+        self.memory.close()
