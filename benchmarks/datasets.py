@@ -43,11 +43,33 @@ class Chat(NamedTuple):
 _LOCOMO_CATEGORIES = {1: "1 multi-hop", 2: "2 temporal", 3: "3 open-domain", 4: "4 single-hop"}
 
 
-def load_locomo(data: Path) -> list[Chat]:
+def _locomo_samples(data: Path) -> dict[str, Any]:
     # By id, so that a folder with both the whole set and an excerpt counts no chat twice.
-    samples = {sample["sample_id"]: sample for path in _find(data, "locomo*.json") for sample in _read(path)}
+    return {sample["sample_id"]: sample for path in _find(data, "locomo*.json") for sample in _read(path)}
+
+
+def _locomo_ids(evidence: str | list[str]) -> list[str]:
+    # Some ids are mistyped, as in "D8:6; D9:17" and "D:11:26".
+    pairs = re.findall(r"D:?(\d+):(\d+)", evidence if isinstance(evidence, str) else " ".join(evidence))
+    return [f"D{int(block)}:{int(turn)}" for block, turn in pairs]
+
+
+def load_locomo_facts(data: Path) -> dict[str, list[tuple[str, list[str]]]]:
+    """For each chat, the model-written facts that ship with it, each with the ids of its turns."""
+    return {
+        name: [
+            (text, _locomo_ids(evidence))
+            for block in sample["observation"].values()
+            for facts in block.values()
+            for text, evidence in facts
+        ]
+        for name, sample in _locomo_samples(data).items()
+    }
+
+
+def load_locomo(data: Path) -> list[Chat]:
     chats = []
-    for name, sample in samples.items():
+    for name, sample in _locomo_samples(data).items():
         turns = list(_locomo_turns(sample["conversation"]))
         chats.append(Chat(name, turns, list(_locomo_questions(sample["qa"], {turn.id for turn in turns}))))
     return chats
@@ -65,9 +87,8 @@ def _locomo_turns(conversation: dict[str, Any]) -> Iterator[Turn]:
 
 def _locomo_questions(entries: list[dict[str, Any]], turn_ids: set[str]) -> Iterator[Question]:
     for entry in entries:
-        # Some ids are mistyped, as in "D8:6; D9:17" and "D:11:26", and a few name no turn at all.
-        pairs = re.findall(r"D:?(\d+):(\d+)", " ".join(entry["evidence"]))
-        evidence = frozenset(f"D{int(block)}:{int(turn)}" for block, turn in pairs) & turn_ids
+        # A few ids name no turn at all.
+        evidence = frozenset(_locomo_ids(entry["evidence"])) & turn_ids
         if evidence and entry["category"] in _LOCOMO_CATEGORIES:
             yield Question(entry["question"], evidence, _LOCOMO_CATEGORIES[entry["category"]])
 

@@ -44,11 +44,11 @@ class Packer:
         self._result = Packed("", [], {}, {}, [], {})
         self._left_out: dict[Key, list[Entry] | Revision] = {}
         self._misses = 0
-        self._smallest_miss = float("inf")
+        self._worth_trying = float("inf")
 
     def pack(self, pinned: Ranked, ranked: Ranked) -> Packed:
         self._take(pinned, np.arange(len(pinned.seq)), scored=False)
-        self._misses, self._smallest_miss = 0, float("inf")
+        self._misses, self._worth_trying = 0, float("inf")
         worth = ranked.score / (ranked.size + _FRAMING_BYTES) ** _SIZE_PENALTY
         worth[:1] = np.inf
         self._take(ranked, (-worth).argsort(kind="stable"), scored=True)
@@ -74,12 +74,14 @@ class Packer:
             for place, requirements in enumerate(self._requirements):
                 requirements.preload([row for hit, row in found if hit.scope == place])
             for hit, row in found:
+                if self._misses >= _PATIENCE and len(row.text.encode()) >= self._worth_trying:
+                    continue
                 if scored:
                     self._result.hits.setdefault((hit.scope, row.seq), hit)
                 self._offer(hit.scope, row)
             order = order[count:]
             if self._misses >= _PATIENCE:
-                order = order[ranked.size[order] < 0.8 * self._smallest_miss]
+                order = order[ranked.size[order] < self._worth_trying]
 
     def _offer(self, scope: int, row: Revision, instead_of: Revision | None = None) -> None:
         key = (scope, row.seq)
@@ -93,7 +95,7 @@ class Packer:
             self._left_out.setdefault(key, unit)
             self._misses += 1
             if len(unit) == 1:
-                self._smallest_miss = min(self._smallest_miss, len(row.text.encode()))
+                self._worth_trying = min(self._worth_trying, 0.8 * len(row.text.encode()))
 
     def _replace_stale(self, place: int, stale: Revision) -> None:
         scope = self._scopes[place]

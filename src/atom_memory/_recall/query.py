@@ -35,10 +35,14 @@ class Probe:
 
 @dataclass(frozen=True)
 class Query:
-    """`authors` has, for each policy, the codes of those named. A `bare` query is nothing but names and stop words."""
+    """`authors` has, for each policy, the codes of those named. `name_terms` are the terms of their names.
+
+    A `bare` query is nothing but names and stop words.
+    """
 
     probes: list[Probe]
     authors: list[set[int]]
+    name_terms: Array
     periods: list[Period]
     bare: bool
 
@@ -57,16 +61,19 @@ def parse_query(
             named[-1] |= codes
 
     rest, names = _split_names(text, sorted(name_spans))
-    terms, places = terms_of([rest, names])
+    terms, places = terms_of([rest, names, asker if first_person else ""])
+    name_terms = distinct(terms[places > 0])
     topical = distinct(terms[(places == 0) & ~is_stop(terms)])
     if len(topical):
-        of_names = np.setdiff1d(terms[places == 1], topical) if names else topical[:0]
+        of_names = np.array(sorted({*terms[places == 1].tolist()} - {*topical.tolist()}), np.uint64)
         weights = np.array([1.0] * len(topical) + [_NAME_WEIGHT] * len(of_names))
         probe = Probe(rest, np.concatenate([topical, of_names]), weights, 1.0)
     else:
-        terms = distinct(terms[places == 1] if names else terms)
+        terms = distinct(terms[places == (1 if names else 0)])
         probe = Probe(text, terms, np.ones(len(terms)), 1.0)
-    return Query([probe, *_side_probe(side_texts, side_weight)], named, find_periods(text, today), not len(topical))
+    return Query(
+        [probe, *_side_probe(side_texts, side_weight)], named, name_terms, find_periods(text, today), not len(topical)
+    )
 
 
 def _split_names(text: str, name_spans: Sequence[tuple[int, int]]) -> tuple[str, str]:

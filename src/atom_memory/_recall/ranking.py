@@ -11,7 +11,7 @@ from .._model.times import Calendar
 from .match import Matches, find_matches
 from .query import Query
 from .scope import Scope
-from .signals import by_authors, in_periods
+from .signals import about, by_authors, in_periods
 from .use import faded
 
 _SPREADING = 128
@@ -66,7 +66,7 @@ def rank(
                 cosine = _all_cosines(scope, query, seqs, cosine)
         columns = scope.index.columns
         if authors := query.authors[place]:
-            score[by_authors(columns, seqs, authors)] *= ranking.author
+            score[by_authors(columns, seqs, authors) | about(scope.index, seqs, query.name_terms)] *= ranking.author
         if query.periods:
             score[in_periods(columns, seqs, query.periods, calendar)] *= ranking.period
         if user is not None and (levels := scope.index.use.get(user[0])):

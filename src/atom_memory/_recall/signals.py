@@ -6,6 +6,8 @@ from datetime import date, datetime, time
 import numpy as np
 
 from .._index.arrays import Array
+from .._index.policy import PolicyIndex
+from .._index.postings import look_up
 from .._index.segment import UNDATED
 from .._model.times import DAY, SECOND, Calendar
 from .periods import Period
@@ -20,6 +22,16 @@ def by_authors(columns: dict[str, Array], seqs: Array | slice, authors: set[int]
     wanted = np.zeros(max(authors, default=0) + 2, bool)
     wanted[list(authors)] = True
     return wanted.take(columns["author"][seqs], mode="clip")
+
+
+def about(index: PolicyIndex, seqs: Array, name_terms: Array) -> Array:
+    """A note or a generated fact has no author, and is the named person's when it has that name."""
+    authorless: Array = index.columns["author"][seqs] == 0
+    if authorless.any():
+        mentions = np.zeros(index.position, bool)
+        mentions[look_up(index.runs, name_terms)[0]] = True
+        authorless &= mentions[seqs]
+    return authorless
 
 
 def in_periods(columns: dict[str, Array], seqs: Array | slice, periods: Sequence[Period], calendar: Calendar) -> Array:
