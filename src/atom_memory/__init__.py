@@ -31,6 +31,7 @@ from ._model.errors import (
 from ._model.inputs import InputToken, Receipt
 from ._model.periods import BacklogStatus, Failure, Period, PeriodBounds
 from ._model.results import (
+    CheckReport,
     Diagnostics,
     Excerpt,
     IndexReport,
@@ -71,6 +72,7 @@ __all__ = [
     "Authority",
     "Backlog",
     "BacklogStatus",
+    "CheckReport",
     "Cite",
     "Compose",
     "Create",

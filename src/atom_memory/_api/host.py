@@ -12,7 +12,7 @@ from .._model.atoms import Origin
 from .._model.checks import check_choice, check_name
 from .._model.embedder import Embedder
 from .._model.errors import InvalidInput
-from .._model.results import Regeneration
+from .._model.results import CheckReport, Regeneration
 from .._model.revision import ORIGINS, SOURCE
 from .._model.rights import Actor, Authority, Grant, LocalAuthority, check_policies
 from .._model.settings import Limits, Ranking
@@ -20,6 +20,7 @@ from .._model.times import Calendar, check_zone, local_now
 from .._recall.tokens import estimate_tokens
 from .._storage.policies import policy_names
 from .._storage.sqlite import MEMORY, SQLite
+from . import archiving
 from .binding import Binding
 from .memory import Memory
 from .store import Store
@@ -111,6 +112,14 @@ class MemoryHost:
     def operate(self, policy: str) -> Memory:
         """One human with full rights to one policy. For the operator: no grant is asked for."""
         return Memory(self._store, _full_rights(policy))
+
+    def backup(self, path: Target) -> None:
+        """Copy the whole store to a new file, as it stood when the call began, while others go on using it."""
+        archiving.backup(self._store, path)
+
+    def check(self, *, rebuild: bool = False) -> CheckReport:
+        """Verify storage and indexes. `rebuild` first makes the word index anew and leaves all vectors pending."""
+        return archiving.check(self._store, rebuild)
 
     def policies(self) -> list[str]:
         """The names of all policies in the store. For the operator: no grant is asked for."""

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import builtins
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
 from datetime import datetime, timedelta
 from typing import Literal, Self, Unpack
@@ -22,7 +22,7 @@ from .._model.results import IndexReport, IngestReport, Inspection, Page, PurgeR
 from .._model.revision import ORIGINS
 from .._model.where import Where
 from .._recall.present import present_all
-from . import indexing, inspecting, listing, purging, searching, using, writing
+from . import archiving, indexing, inspecting, listing, purging, searching, using, writing
 from .backlog import Backlog
 from .binding import Binding
 from .draft import Draft
@@ -223,6 +223,21 @@ class Memory:
         policy = self._binding.writing(reads=True)[1]
         agent = replace(self._binding, actor="agent", origin=ORIGINS.index("derived"), read_policies=(policy,))
         return Backlog(self._store, agent, Memory(self._store, agent), where, bounds or PeriodBounds(), lease)
+
+    def export(self, path: archiving.PathLike) -> None:
+        """Write the policy whole to a new JSONL file, as it stood when the call began. Vectors are left out."""
+        archiving.export(self._store, self._binding, path)
+
+    def export_lines(self) -> Iterator[str]:
+        """The lines that `export` writes, without line ends. Read them to the end in one thread, or close them."""
+        return archiving.export_lines(self._store, self._binding)
+
+    def restore(self, path: archiving.PathLike) -> int:
+        """Read an export into the write policy, which must be unused: all of it or nothing. Refs stay as they were.
+
+        Returns the number of revisions. Their vectors are left for `update_index`.
+        """
+        return archiving.restore(self._store, self._binding, path)
 
     def update_index(self, *, limit: int | None = None, progress: indexing.Progress | None = None) -> IndexReport:
         """Embed up to `limit` revisions that lack a vector, and save missing segments.

@@ -113,8 +113,10 @@ def ingest(store: Store, binding: Binding, messages: Iterable[Any], embed: bool)
         wanted = embed and indexing != "pending"
         if index_commit(store, stage.base.policy, after, stage.snapshot.staged, embed=wanted) == "pending":
             indexing = "pending"
-    added, revised, unchanged = (outcomes.pop(name, 0) for name in ("added", "revised", "unchanged"))
-    return IngestReport(added, revised, unchanged, outcomes.total(), dict(outcomes), indexing)
+    added, revised, unchanged, retired = (
+        outcomes.pop(name, 0) for name in ("added", "revised", "unchanged", "deleted")
+    )
+    return IngestReport(added, revised, unchanged, outcomes.total(), retired, dict(outcomes), indexing)
 
 
 def check_messages(store: Store, messages: Iterable[Any]) -> Iterator[Incoming]:

@@ -32,7 +32,7 @@ def commit(transaction: Transaction, stage: Stage) -> Policy:
     log.append(transaction, policy.id, rows)
     for record, token in stage.tokens.items():
         if record >= base.position:
-            records.save_record(transaction, policy.id, record, token)
+            records.save_record(transaction, policy.id, records.Record.of(record, token), token.id)
     if causes:
         records.mark_stale(transaction, policy.id, base.position, causes)
     if changes or causes:

@@ -29,6 +29,7 @@ class Incoming(NamedTuple):
     identity: Identity
     reply_to: str
     values: dict[str, Any]
+    deleted: bool
 
 
 def check_message(message: object, limits: Limits, calendar: Calendar) -> Incoming:
@@ -39,7 +40,8 @@ def check_message(message: object, limits: Limits, calendar: Calendar) -> Incomi
     values["message_id"] = _id(message.id, "id")
     if message.edited_at is not None:
         values["edited"] = calendar.encode(message.edited_at, "edited_at")[0]
-    return Incoming(text, (values.get("thread", ""), values["message_id"]), _id(message.reply_to, "reply_to"), values)
+    identity, reply_to = (values.get("thread", ""), values["message_id"]), _id(message.reply_to, "reply_to")
+    return Incoming("" if message.deleted else text, identity, reply_to, values, bool(message.deleted))
 
 
 def _id(value: object, what: str) -> str:
@@ -68,7 +70,7 @@ def passages_of(text: str) -> list[str]:
 
 
 def stage_messages(stage: Stage, messages: Sequence[Incoming]) -> Counter[str]:
-    """Counts each message as added, revised or unchanged, or under the reason why it was skipped."""
+    """Counts each message as added, revised, deleted or unchanged, or under the reason why it was skipped."""
     known = _stored(stage, messages)
     snapshot = stage.snapshot
     purged = blocked(snapshot.log.db, snapshot.policy, [m.identity for m in messages if m.identity[1]])
@@ -76,7 +78,9 @@ def stage_messages(stage: Stage, messages: Sequence[Incoming]) -> Counter[str]:
     replies = []
     for message in messages:
         rows = known.setdefault(message.identity, []) if message.identity[1] else []
-        if not message.text or message.text.isspace():
+        if message.deleted and rows:
+            outcome = _update(stage, message, rows)
+        elif not message.text or message.text.isspace():
             outcome = "empty"
         elif message.identity in purged:
             outcome = "purged"
@@ -123,12 +127,12 @@ def _update(stage: Stage, message: Incoming, rows: list[Revision]) -> str:
     if message.text == "".join(heads[part].text for part in sorted(heads) if heads[part].state == ACTIVE):
         return "unchanged"
     _stage_passages(stage, message, heads, rows)
-    return "revised"
+    return "deleted" if message.deleted else "revised"
 
 
 def _stage_passages(stage: Stage, message: Incoming, heads: dict[int, Revision], rows: list[Revision]) -> None:
     """Appends the new revisions to `rows`. The first passage always gets one, since it holds the message's digest."""
-    passages = passages_of(message.text)
+    passages = [] if message.deleted else passages_of(message.text)
     values = {**message.values, "digest": digest_of(message.text) if message.identity[1] else None}
     if len(passages) > 1:
         values["message"] = heads[0].root if heads else stage.snapshot.end
@@ -141,4 +145,5 @@ def _stage_passages(stage: Stage, message: Incoming, heads: dict[int, Revision],
             rows.append(stage.revise(heads[part], {**values, "cites_json": None, "extra_json": None}))
     for part, head in heads.items():
         if part >= len(passages) and head.state == ACTIVE:
-            rows.append(stage.revise(head, {"state": RETIRED, "extra_json": to_json({"surplus": True})}))
+            surplus = {"state": RETIRED, "edited": values.get("edited"), "extra_json": to_json({"surplus": True})}
+            rows.append(stage.revise(head, surplus))

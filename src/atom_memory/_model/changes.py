@@ -95,7 +95,11 @@ Change = Create | Revise | Retire | Supersede
 
 @dataclass(frozen=True, slots=True)
 class Message:
-    """A chat message. `thread` and `id` identify it; `reply_to` is the id of a message in the same thread."""
+    """A chat message. `thread` and `id` identify it; `reply_to` is the id of a message in the same thread.
+
+    `deleted` says that it is gone where it came from. That retires it until it is ingested with other text or a newer
+    `edited_at`.
+    """
 
     text: str
     id: str | None = None
@@ -107,3 +111,4 @@ class Message:
     thread_name: str | None = None
     reply_to: str | None = None
     metadata: Mapping[str, Any] | None = None
+    deleted: bool = False

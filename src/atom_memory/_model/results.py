@@ -109,6 +109,7 @@ class IngestReport:
     revised: int = 0
     unchanged: int = 0
     skipped: int = 0
+    retired: int = 0
     reasons: dict[str, int] = field(default_factory=dict)
     indexing: IndexState = "off"
 
@@ -159,3 +160,16 @@ class Regeneration:
     previous: Atom
     inputs: list[Atom]
     tokens: int
+
+
+@dataclass(frozen=True, slots=True)
+class CheckReport:
+    """What is wrong in `storage` needs a backup. What is wrong in `indexes` is mended by rebuilding them."""
+
+    policies: list[str]
+    storage: list[str]
+    indexes: list[str]
+
+    @property
+    def ok(self) -> bool:
+        return not self.storage and not self.indexes

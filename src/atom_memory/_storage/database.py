@@ -2,10 +2,17 @@
 
 from collections.abc import Iterable, Sequence
 from contextlib import AbstractContextManager
+from pathlib import Path
 from typing import Any, Protocol
+
+from .._model.errors import StorageError
 
 # Stands for "is one of the values in this parameter", which the back end's `many` encodes.
 ANY_OF = "IN (SELECT value FROM json_each(?))"
+
+
+class DuplicateKey(StorageError):
+    """A row has the key of another."""
 
 
 class Executor(Protocol):
@@ -29,6 +36,15 @@ class Database(Executor, Protocol):
 
         After an `erasing` transaction, every open and write tries to `scrub` until that has succeeded.
         """
+
+    def read(self) -> AbstractContextManager[Executor]:
+        """Every statement sees the same commit. Writers go on, but a purge cannot scrub until this has ended."""
+
+    def copy_to(self, path: Path) -> None:
+        """Write a consistent copy into an empty file."""
+
+    def damage(self) -> list[str]:
+        """What the database's own check of its files finds."""
 
     def flush(self) -> None:
         """Make every commit durable."""

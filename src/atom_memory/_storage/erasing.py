@@ -10,6 +10,7 @@ from .log import pointer_rows
 from .policies import Policy, bump
 from .records import Records
 from .schema import POLICY_TABLES
+from .tables import clear
 
 
 def erase_revisions(transaction: Transaction, policy: Policy, rows: Sequence[Revision]) -> None:
@@ -57,5 +58,4 @@ def erased_since(db: Executor, policy_id: int, purges: int) -> list[int]:
 
 
 def erase_policy(transaction: Transaction, policy_id: int) -> None:
-    for table in POLICY_TABLES:
-        transaction.query(f"DELETE FROM {table} WHERE policy = ?", (policy_id,))
+    clear(transaction, policy_id, POLICY_TABLES)

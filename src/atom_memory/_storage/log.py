@@ -135,7 +135,9 @@ class Log:
 
     def operation(self, key: bytes) -> range | None:
         """The seqs that were committed under an idempotency key."""
-        rows = self.db.query("SELECT start, stop FROM operations WHERE policy = ? AND key = ?", (self.policy_id, key))
+        rows = self.db.query(
+            "SELECT start, stop FROM operations WHERE policy = ? AND key_digest = ?", (self.policy_id, key)
+        )
         return range(*rows[0]) if rows else None
 
 

@@ -2,20 +2,28 @@
 
 import json
 import struct
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from typing import NamedTuple
 
 from .._model.checks import to_json
 from .._model.inputs import Basis, InputToken, Watch
 from .database import ANY_OF, Executor, Transaction
+from .tables import scan
 
 _INPUT = struct.Struct("<IB")
+_COLUMNS = ("record", "inputs", "watches", "payload_digest")
 
 
 class Record(NamedTuple):
     id: int
     inputs: list[tuple[int, int]]  # seq and basis
     watches: list[Watch]
+    payload_digest: str | None
+
+    @classmethod
+    def of(cls, record: int, token: InputToken) -> "Record":
+        inputs = [(seq, int(basis)) for seq, basis in sorted(token.inputs)]
+        return cls(record, inputs, list(token.watches), token.payload_digest)
 
 
 class Records:
@@ -27,13 +35,13 @@ class Records:
 
     def read(self, records: Iterable[int]) -> list[Record]:
         rows = self.db.query(
-            f"SELECT record, inputs, watches FROM records WHERE policy = ? AND record {ANY_OF}",
+            f"SELECT {', '.join(_COLUMNS)} FROM records WHERE policy = ? AND record {ANY_OF}",
             (self.policy_id, self.db.many(records)),
         )
-        return [
-            Record(record, list(_INPUT.iter_unpack(inputs)), [Watch(*watch) for watch in json.loads(watches or "[]")])
-            for record, inputs, watches in rows
-        ]
+        return [_unpack(*row) for row in rows]
+
+    def all(self) -> Iterator[Record]:
+        return (_unpack(*row) for row in scan(self.db, self.policy_id, "records", _COLUMNS, 1))
 
     def of_token(self, token: InputToken) -> int | None:
         rows = self.db.query("SELECT record FROM records WHERE policy = ? AND token = ?", (self.policy_id, token.id))
@@ -66,16 +74,23 @@ class Records:
         return rows[0][0] if rows else None
 
 
-def save_record(transaction: Transaction, policy_id: int, record: int, token: InputToken) -> None:
-    inputs = [(seq, int(basis)) for seq, basis in sorted(token.inputs)]
-    packed = b"".join(_INPUT.pack(*pair) for pair in inputs)
-    watches = to_json(list(token.watches)) if token.watches else None
+def _unpack(record: int, inputs: bytes, watches: str | None, payload_digest: str | None) -> Record:
+    watched = [Watch(*watch) for watch in json.loads(watches or "[]")]
+    return Record(record, list(_INPUT.iter_unpack(inputs)), watched, payload_digest)
+
+
+def save_record(transaction: Transaction, policy_id: int, record: Record, token_id: int) -> None:
+    packed = b"".join(_INPUT.pack(*pair) for pair in record.inputs)
+    watches = to_json(record.watches) if record.watches else None
     transaction.query(
         "INSERT INTO records VALUES (?, ?, ?, ?, ?, ?)",
-        (policy_id, record, token.id, token.payload_digest, packed, watches),
+        (policy_id, record.id, token_id, record.payload_digest, packed, watches),
     )
-    transaction.run_each("INSERT INTO inputs VALUES (?, ?, ?, ?)", [(policy_id, s, record, b) for s, b in inputs])
-    transaction.run_each("INSERT INTO watches VALUES (?, ?, ?, ?)", [(policy_id, *w, record) for w in token.watches])
+    inputs = [(policy_id, seq, record.id, basis) for seq, basis in record.inputs]
+    transaction.run_each("INSERT INTO inputs VALUES (?, ?, ?, ?)", inputs)
+    transaction.run_each(
+        "INSERT INTO watches VALUES (?, ?, ?, ?)", [(policy_id, *w, record.id) for w in record.watches]
+    )
 
 
 def mark_stale(transaction: Transaction, policy_id: int, at: int, causes: Mapping[int, int]) -> None:

@@ -40,8 +40,8 @@ CREATE TABLE pointers (
 ) WITHOUT ROWID;
 
 CREATE TABLE operations (
-    policy BIGINT NOT NULL, key BLOB NOT NULL, start BIGINT NOT NULL, stop BIGINT NOT NULL,
-    PRIMARY KEY (policy, key)
+    policy BIGINT NOT NULL, key_digest BLOB NOT NULL, start BIGINT NOT NULL, stop BIGINT NOT NULL,
+    PRIMARY KEY (policy, key_digest)
 ) WITHOUT ROWID;
 
 CREATE TABLE records (
@@ -88,7 +88,7 @@ CREATE TABLE uses (
 
 CREATE TABLE use_levels (
     policy BIGINT NOT NULL, root BIGINT NOT NULL, subject TEXT NOT NULL,
-    serial BIGINT NOT NULL, level DOUBLE PRECISION NOT NULL, time BIGINT NOT NULL,
+    serial BIGINT NOT NULL DEFAULT 1, level DOUBLE PRECISION NOT NULL, time BIGINT NOT NULL,
     PRIMARY KEY (policy, root, subject)
 ) WITHOUT ROWID;
 CREATE INDEX use_feed ON use_levels (policy, serial);

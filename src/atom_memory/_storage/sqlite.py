@@ -12,6 +12,7 @@ import apsw
 
 from .._model.checks import to_json
 from .._model.errors import StorageError
+from .database import DuplicateKey
 from .schema import APPLICATION_ID, FORMAT_VERSION, SCHEMA
 
 MEMORY = ":memory:"
@@ -51,7 +52,8 @@ class _Connection:
 
     def _translate(self, error: apsw.Error) -> StorageError:
         advice = _ADVICE.get(type(error), "Check the file, its folder and the free space on its disk.")
-        return StorageError(f"Cannot use the store {self.path}: {error}. {advice}")
+        kind = DuplicateKey if isinstance(error, apsw.ConstraintError) else StorageError
+        return kind(f"Cannot use the store {self.path}: {error}. {advice}")
 
     def query(self, sql: str, params: Sequence[Any] = ()) -> list[Any]:
         try:
@@ -146,6 +148,8 @@ class SQLite:
         return connection
 
     def _give_back(self, connection: _Connection) -> None:
+        if connection.raw.in_transaction:
+            connection.query("ROLLBACK")
         self._idle.append(connection)
         if self._closed:
             self.close()
@@ -179,9 +183,28 @@ class SQLite:
                 yield connection
                 connection.query("COMMIT")
             finally:
-                if connection.raw.in_transaction:
-                    connection.query("ROLLBACK")
                 self._give_back(connection)
+
+    @contextmanager
+    def read(self) -> Iterator[_Connection]:
+        with self._reading:
+            connection = self._borrow()
+            try:
+                connection.query("BEGIN")
+                yield connection
+            finally:
+                self._give_back(connection)
+
+    def copy_to(self, path: Path) -> None:
+        self.query("VACUUM INTO ?", (str(path),))
+
+    def damage(self) -> list[str]:
+        try:
+            return [finding for (finding,) in self.query("PRAGMA integrity_check") if finding != "ok"]
+        except StorageError as error:
+            if not isinstance(error.__cause__, apsw.CorruptError):
+                raise
+            return [str(error)]
 
     def flush(self) -> None:
         # A durable commit syncs the whole log, and this is the smallest one that writes a page.

@@ -1,0 +1,97 @@
+"""`export`, `restore`, `backup` and `check`."""
+
+import os
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from itertools import islice
+from pathlib import Path
+
+from .._archive.checking import index_problems, storage_problems
+from .._index import upkeep
+from .._model.errors import InvalidInput, StorageError
+from .._model.results import CheckReport
+from .._storage import tables
+from .._storage.policies import lock_policy, policy_names, read_policies
+from .binding import Binding
+from .store import Store
+
+PathLike = str | os.PathLike[str]
+_MOST_PROBLEMS = 20
+
+
+@contextmanager
+def _new_file(path: PathLike) -> Iterator[Path]:
+    """A private temporary file that takes the name `path` only when it is whole."""
+    target = Path(path).expanduser()
+    try:
+        if target.exists():
+            raise InvalidInput(f"{target} exists, and is never overwritten. Remove it or choose another path.")
+        descriptor, name = tempfile.mkstemp(prefix=f".{target.name}.", suffix=".partial", dir=target.parent)
+        os.close(descriptor)
+        try:
+            yield Path(name)
+            with Path(name).open("r+b") as written:
+                os.fsync(written.fileno())
+            Path(name).replace(target)
+        finally:
+            Path(name).unlink(missing_ok=True)
+    except OSError as error:
+        raise StorageError(f"Cannot write {target}: {error.strerror}. Check its folder and the free space.") from error
+
+
+def export_lines(store: Store, binding: Binding) -> Iterator[str]:
+    # The archive's models load pydantic, which most programs never need.
+    from .._archive import exporting
+
+    _, names = binding.reading()
+    if names[0] != binding.write_policy and len(names) > 1:
+        raise InvalidInput("An export holds one policy. Connect with that one as write_policy or in read_policies.")
+    with store.db.read() as still:
+        yield from exporting.export_lines(still, read_policies(still, names[:1])[0])
+
+
+def export(store: Store, binding: Binding, path: PathLike) -> None:
+    with _new_file(path) as temporary, temporary.open("w", encoding="utf-8", newline="\n") as file:
+        file.writelines(f"{line}\n" for line in export_lines(store, binding))
+
+
+def restore(store: Store, binding: Binding, path: PathLike) -> int:
+    from .._archive.restoring import restore_lines
+
+    _, name = binding.writing(ingests=True, purges=True)
+    try:
+        with Path(path).expanduser().open("rb") as file, store.db.write() as transaction:
+            policy = lock_policy(transaction, name)
+            if policy.position or policy.purges:
+                raise InvalidInput(f"The policy {name!r} has been used. Restore into a new one, or purge it first.")
+            policy, revisions = restore_lines(transaction, policy, file, str(path))
+    except OSError as error:
+        raise InvalidInput(f"Cannot read {path}: {error.strerror}. Check the path.") from error
+    upkeep.save_segments(store.db, policy)
+    return revisions
+
+
+def backup(store: Store, path: PathLike) -> None:
+    with _new_file(path) as temporary:
+        store.db.copy_to(temporary)
+
+
+def check(store: Store, rebuild: bool) -> CheckReport:
+    if damage := store.db.damage():
+        return CheckReport([], damage[:_MOST_PROBLEMS], [])
+    names = policy_names(store.db)
+    storage: list[str] = []
+    indexes: list[str] = []
+    for name in names:
+        if rebuild:
+            with store.db.write() as transaction:
+                policy = lock_policy(transaction, name, create=False)
+                tables.clear(transaction, policy.id, ("segments", "vectors"))
+            store.indexes.forget(name)
+            upkeep.save_segments(store.db, policy)
+        with store.db.read() as still:
+            [policy] = read_policies(still, [name])
+            storage += [f"{name}: {problem}" for problem in islice(storage_problems(still, policy), _MOST_PROBLEMS)]
+            indexes += [f"{name}: {problem}" for problem in islice(index_problems(still, policy), _MOST_PROBLEMS)]
+    return CheckReport(names, storage, indexes)

@@ -1,0 +1,1 @@
+"""A policy as a whole: exporting it, restoring it and checking it."""

@@ -1,0 +1,238 @@
+"""The lines of an export file. docs/export-format.md describes them."""
+
+import json
+from typing import Annotated, Any, ClassVar, Literal
+
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field, JsonValue, TypeAdapter
+
+from .._model.atoms import Origin
+from .._model.checks import check_metadata, check_string, to_json
+from .._model.inputs import Basis, BasisName, Watch
+from .._model.refs import parse_ref
+from .._model.revision import ORIGINS, Revision
+from .._model.times import DAY
+from .._storage.records import Record
+
+FORMAT = "atom-memory-export"
+VERSION = 1
+
+Seq = Annotated[int, Field(ge=0, lt=2**31 - 64)]
+Int64 = Annotated[int, Field(ge=-(2**63), lt=2**63)]
+Time = Annotated[int, Field(ge=-718_799 * DAY, le=2_932_533 * DAY)]  # the years 2 to 9998
+Text = Annotated[str, AfterValidator(lambda text: check_string(text, "A string"))]
+StoredState = Literal["active", "retired", "superseded"]
+LinkKind = Literal["plain", "required", "corrects"]
+_STATES: tuple[StoredState, ...] = ("active", "retired", "superseded")
+_KINDS: tuple[LinkKind, ...] = ("plain", "required", "corrects")
+_BASES: tuple[BasisName, ...] = ("current", "sources", "historical")
+
+
+class Line(BaseModel):
+    model_config = ConfigDict(strict=True, extra="forbid", ser_json_bytes="base64", val_json_bytes="base64")
+
+
+class Header(Line):
+    format: Literal["atom-memory-export"]
+    version: int
+    policy: Text
+    position: Seq
+    committed: Time
+
+
+class End(Line):
+    type: Literal["end"]
+    lines: int
+
+
+class Retained(Line):
+    position: Seq
+    plan: list[tuple[Text, list[Text], bool]]
+    until: int
+    manifest: list[tuple[Seq, Seq, list[tuple[Text, bool, Seq]]]] | None = None
+
+
+class RevisionLine(Line):
+    type: Literal["revision"]
+    seq: Seq
+    root: Seq
+    ref: Annotated[str, Field(pattern=r"^[0-9a-v]{12}\.[0-9a-v]{6}$")]
+    committed: Time
+    origin: Origin
+    producer: Text
+    state: StoredState
+    text: Text
+    time: Time
+    utc_offset: Annotated[int, Field(gt=-86_400, lt=86_400)] | None = None
+    author: Text = ""
+    author_id: Text = ""
+    thread: Text = ""
+    thread_name: Text = ""
+    message_id: Text = ""
+    part: Seq | None = None
+    message: Seq | None = None
+    edited: Time | None = None
+    digest: Int64 | None = None
+    record: Seq | None = None
+    metadata: dict[str, JsonValue] = {}
+    links: list[tuple[Text, Seq, Seq | None, LinkKind]] = []
+    cites: list[tuple[Seq, Seq, Seq | None, Seq | None, bool]] = []
+    blob: tuple[Text, Seq, bool, Text] | None = None
+    successor: Seq | None = None
+    retained: Retained | None = None
+    surplus: bool | None = None
+
+    @staticmethod
+    def dump_row(row: Revision) -> dict[str, Any]:
+        line = {
+            "type": "revision",
+            "ref": row.ref,
+            "origin": ORIGINS[row.origin],
+            "state": _STATES[row.state],
+            **{name: getattr(row, name) for name in _UNCHANGED},
+            "metadata": row.metadata and json.loads(row.metadata),
+            "links": [(*link[:3], _KINDS[link.kind]) for link in row.links],
+            "cites": row.cites,
+            **row.extra,
+        }
+        return {name: value for name, value in line.items() if value not in (None, "", []) or name == "text"}
+
+    def row(self) -> Revision:
+        extra = self.model_dump(include={"blob", "successor", "retained", "surplus"}, exclude_none=True)
+        uid, tag = parse_ref(self.ref)
+        links = [(*link[:3], _KINDS.index(link[3])) for link in self.links]
+        return Revision(
+            **{name: getattr(self, name) for name in _UNCHANGED},
+            uid=uid,
+            tag=tag,
+            origin=ORIGINS.index(self.origin),
+            state=_STATES.index(self.state),
+            metadata=check_metadata(self.metadata),
+            links_json=to_json(links) if links else None,
+            cites_json=to_json(self.cites) if self.cites else None,
+            extra_json=to_json(extra) if extra else None,
+        )
+
+
+# The fields that a line holds just as they are stored.
+_UNCHANGED = [
+    name for name in Revision._fields if name in RevisionLine.model_fields.keys() - {"origin", "state", "metadata"}
+]
+
+
+class RecordLine(Line):
+    type: Literal["record"]
+    record: Seq
+    payload_digest: Text | None
+    inputs: list[tuple[Seq, BasisName]]
+    watches: list[tuple[Seq, Text]]
+
+    @classmethod
+    def of(cls, record: Record) -> "RecordLine":
+        inputs = [(seq, _BASES[basis]) for seq, basis in record.inputs]
+        watches = [(watch.root, watch.role) for watch in record.watches]
+        return cls(
+            type="record", record=record.id, payload_digest=record.payload_digest, inputs=inputs, watches=watches
+        )
+
+    def stored(self) -> Record:
+        inputs = [(seq, int(Basis[basis.upper()])) for seq, basis in self.inputs]
+        return Record(self.record, inputs, [Watch(*watch) for watch in self.watches], self.payload_digest)
+
+
+class TableLine(Line):
+    """One row of a table. The fields after `type` are its columns, and the first `key` of them its key."""
+
+    table: ClassVar[str]
+    key: ClassVar[int]
+
+    @classmethod
+    def columns(cls) -> list[str]:
+        return [name for name in cls.model_fields if name != "type"]
+
+
+class Stale(TableLine):
+    table, key = "stale", 1
+    type: Literal["stale"] = "stale"
+    seq: Seq
+    at: Seq
+    cause: Seq
+
+
+class Chunk(TableLine):
+    table, key = "blobs", 2
+    type: Literal["chunk"] = "chunk"
+    root: Seq
+    chunk: Seq
+    data: bytes
+
+
+class Tombstone(TableLine):
+    table, key = "tombstones", 1
+    type: Literal["tombstone"] = "tombstone"
+    digest: Text
+
+
+class Operation(TableLine):
+    table, key = "operations", 1
+    type: Literal["operation"] = "operation"
+    key_digest: bytes
+    start: Seq
+    stop: Seq
+
+
+class Use(TableLine):
+    table, key = "uses", 2
+    type: Literal["use"] = "use"
+    root: Seq
+    event: bytes
+
+
+class UseLevel(TableLine):
+    table, key = "use_levels", 2
+    type: Literal["use_level"] = "use_level"
+    root: Seq
+    subject: Text
+    level: Annotated[float, Field(ge=0, le=1)]
+    time: Time
+
+
+class PeriodLine(TableLine):
+    table, key = "periods", 1
+    type: Literal["period"] = "period"
+    period: Seq
+    step: Annotated[int, Field(ge=0, le=3)]
+    failure: Text | None
+
+
+class PeriodAtom(TableLine):
+    table, key = "period_atoms", 3
+    type: Literal["period_atom"] = "period_atom"
+    period: Seq
+    role: Annotated[int, Field(ge=0, le=2)]
+    root: Seq
+
+
+class Checkpoint(TableLine):
+    table, key = "checkpoints", 1
+    type: Literal["checkpoint"] = "checkpoint"
+    period: Seq
+    seqs: Annotated[str, Field(pattern=r"^\[([0-9]{1,10}(,[0-9]{1,10})*)?\]$")]
+    data: Text
+
+
+TABLE_LINES: list[type[TableLine]] = TableLine.__subclasses__()
+AnyLine = (
+    RevisionLine
+    | RecordLine
+    | End
+    | Stale
+    | Chunk
+    | Tombstone
+    | Operation
+    | Use
+    | UseLevel
+    | PeriodLine
+    | PeriodAtom
+    | Checkpoint
+)
+ANY_LINE: TypeAdapter[AnyLine] = TypeAdapter(Annotated[AnyLine, Field(discriminator="type")])
