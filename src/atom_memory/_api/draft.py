@@ -117,18 +117,21 @@ class Draft:
         return self._staged_over(policy, position).snapshot if policy.name == self._policy else None
 
     def _note_read(self, shown: Sequence[Shown]) -> list[Shown]:
-        """A staged revision has no seq yet. Seeing it counts as seeing what it replaces and what it was made from."""
+        """A staged revision is noted by its ref. Seeing it is also seeing what it replaces and was made from."""
         stored = []
-        for policy_id, position, seqs, past, watches in shown:
-            replaced = []
+        for policy_id, position, seqs, past, watches, _ in shown:
+            replaced, drafted = [], []
             for seq in (seq for seq in (*seqs, *past) if seq >= position):
                 assert self._stage is not None
                 if (token := self._intents[seq - position].token) is not None:
                     self._inherited[token.id] = token
-                if head := self._stage.base.head(self._stage.snapshot.staged[seq - position].root):
+                row = self._stage.snapshot.staged[seq - position]
+                drafted.append(row.ref)
+                if head := self._stage.base.head(row.root):
                     replaced.append(head.seq)
             seqs, past = (tuple(seq for seq in some if seq < position) for some in ((*seqs, *replaced), past))
-            stored.append(Shown(policy_id, position, seqs, past, tuple(w for w in watches if w.root < position)))
+            watches = tuple(watch for watch in watches if watch.root < position)
+            stored.append(Shown(policy_id, position, seqs, past, watches, tuple(drafted)))
         self._reads.append(Receipt(self._producer.subject, tuple(stored)))
         self._tokens.clear()
         return stored

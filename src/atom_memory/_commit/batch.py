@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from .._lineage.retention import retain
-from .._lineage.tokens import as_historical
+from .._lineage.tokens import as_historical, with_drafted
 from .._model.checks import to_json
 from .._model.errors import AccessDenied, InvalidInput, RevisionConflict, SuccessorConflict
 from .._model.revision import CORRECTS, RETIRED, SOURCE, SUPERSEDED, Revision, StoredLink
@@ -98,6 +98,7 @@ def _stage_text(stage: Stage, intent: Intent, head: Revision | None, links: list
         values["links_json"] = to_json(kept) if kept else None
     token = intent.token
     if token is not None:
+        token = with_drafted(stage.snapshot, token)
         token = as_historical(token) if corrections or intent.corrects else token
         values.update(record=stage.record_for_next(token), stale_at=None)
     cites = check_citations(stage.snapshot, intent.cites, values["text"], token)

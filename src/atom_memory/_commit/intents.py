@@ -68,7 +68,7 @@ class Intent:
         """Of the content alone: a fresh token over the same inputs gives the same digest."""
         values = {**self.values, "metadata": json.loads(self.values.get("metadata") or "null")}
         cites = [(cite.ref, cite.start, cite.end) for cite in self.cites]
-        inputs = self.token and (sorted(self.token.inputs), sorted(self.token.watches))
+        inputs = self.token and (sorted(self.token.inputs), sorted(self.token.watches), sorted(self.token.drafted))
         content = [self.op, self.id, self.ref, values, self.links, cites, self.successor, self.plan, self.retain_for]
         return digest_of(json.dumps([*content, "metadata" in self.values, inputs], sort_keys=True))
 

@@ -32,11 +32,14 @@ def make_token(
     policy_ids: set[int] = set()
     inputs: list[tuple[tuple[int, Basis], int]] = []
     watches: list[tuple[Watch, int]] = []
+    drafted: set[tuple[str, Basis]] = set()
     for token in inherit:
+        drafted |= token.drafted
         policy_ids |= token.policy_ids
         inputs += token.inputs.items()
         watches += token.watches.items()
-    for policy_id, position, seqs, past, watched in (shown for receipt in receipts for shown in receipt.shown):
+    for policy_id, position, seqs, past, watched, refs in (shown for receipt in receipts for shown in receipt.shown):
+        drafted.update((ref, basis) for ref in refs)
         if seqs or past:
             policy_ids.add(policy_id)
         inputs += [((seq, basis), position) for seq in seqs] + [((seq, Basis.HISTORICAL), position) for seq in past]
@@ -48,7 +51,21 @@ def make_token(
         frozenset(policy_ids),
         dict(sorted(inputs, reverse=True)),
         dict(sorted(watches, reverse=True)),
+        frozenset(drafted),
     )
+
+
+def with_drafted(snapshot: Snapshot, token: InputToken) -> InputToken:
+    """What it saw in a draft joins its inputs, under the seqs that those revisions have in this snapshot."""
+    inputs = {}
+    for ref, basis in token.drafted:
+        if (row := snapshot.find(ref)) is None:
+            raise NotFound(
+                "The model saw an atom of a draft that is not in this policy: it is uncommitted, was discarded or "
+                "purged, or belongs to another. Discard the output and read again."
+            )
+        inputs[row.seq, basis] = row.seq + 1
+    return replace(token, inputs={**inputs, **token.inputs}) if inputs else token
 
 
 def as_historical(token: InputToken) -> InputToken:
@@ -67,11 +84,13 @@ def verify(snapshot: Snapshot, token: InputToken, changing: Collection[int]) -> 
             f"This token saw atoms that are not in the policy {snapshot.policy.name!r}, so its outputs cannot be "
             "stored there. Generate from a connection that reads only that policy."
         )
-    seqs = {seq for seq, _ in token.inputs}
+    # The rest are revisions of this very commit, seen in its draft.
+    stored = {key: position for key, position in token.inputs.items() if key[0] < snapshot.position}
+    seqs = {seq for seq, _ in stored}
     rows = snapshot.rows(seqs)
     if len(rows) < len(seqs):
         raise NotFound("Something that the model saw has been purged since. Discard its output and read again.")
-    watched = {key: position for key, position in token.inputs.items() if key[1] != Basis.HISTORICAL}
+    watched = {key: position for key, position in stored.items() if key[1] != Basis.HISTORICAL}
     if not watched:
         return None
 

@@ -27,6 +27,7 @@ class Shown(NamedTuple):
     """The revisions that one call returned from one policy, and the position of the log at that time.
 
     `past` were shown as history, such as the target of an observed link. Only a purge follows those.
+    `drafted` are the refs of a draft's own revisions, which have no seq yet.
     """
 
     policy_id: int
@@ -34,6 +35,7 @@ class Shown(NamedTuple):
     seqs: tuple[int, ...]
     past: tuple[int, ...] = ()
     watches: tuple[Watch, ...] = ()
+    drafted: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True, eq=False)
@@ -55,3 +57,4 @@ class InputToken:
     # Both map to the position of the log when the thing was seen.
     inputs: Mapping[tuple[int, Basis], int] = field(default_factory=dict, repr=False)
     watches: Mapping[Watch, int] = field(default_factory=dict, repr=False)
+    drafted: frozenset[tuple[str, Basis]] = field(default=frozenset(), repr=False)
