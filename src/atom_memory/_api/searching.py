@@ -160,6 +160,7 @@ def read(
     side_texts: Sequence[str],
     tokens: int,
     pinned: Where | None,
+    generating: bool = True,
 ) -> Recall:
     store = view.store
     check_count(tokens, "tokens", 0)
@@ -168,7 +169,13 @@ def read(
     with searching.ranked(max(_POOL, tokens // _TOKENS_IN_A_SHORT_ATOM)) as (scopes, ranked):
         first = _pinned(view, scopes, pinned, question.exclude)
     budget = Budget(tokens, store.tokenizer, Renderer(view.names, store.calendar))
-    packed = Packer(scopes, budget, regenerator(store, searching.warnings)).pack(first, ranked)
+    regenerate = regenerator(store, searching.warnings) if generating else None
+    packed = Packer(scopes, budget, regenerate).pack(first, ranked)
+    if regenerate is not None and packed.stale:
+        # A generator takes long enough for a purge to come and go, and what was fetched before may be erased by now.
+        after = View.of(store, view.subject, view.names)
+        if [(p.id, p.purges) for p in after.policies] != [(p.id, p.purges) for p in view.policies]:
+            return read(after, question, side_texts, tokens, pinned, generating=False)
 
     entries = packed.entries
     items = _atoms(view, scopes, [(entry.scope, entry.row, packed.hits.get(entry.key)) for entry in entries])
