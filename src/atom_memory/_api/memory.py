@@ -46,6 +46,10 @@ class Memory:
     def __exit__(self, *exception: object) -> None:
         self.close()
 
+    @property
+    def write_policy(self) -> str | None:
+        return self._binding.write_policy
+
     def close(self) -> None:
         """Close the store if `open` made this connection. A host's connections hold nothing of their own."""
         if self._on_close is not None:
@@ -90,13 +94,13 @@ class Memory:
         intents = [check_change(change, store.limits, store.calendar) for change in changes]
         return writing.write_intents(store, self._binding, intents, idempotency_key)
 
-    def ingest(self, messages: Iterable[Message], *, embed: bool = True) -> IngestReport:
+    def ingest(self, messages: Iterable[Message], *, embed: bool = True, dry_run: bool = False) -> IngestReport:
         """Add new messages and revise edited ones. Running it again with the same messages changes nothing.
 
         A list is checked whole before anything is stored. An iterator is checked and committed 10,000 messages at a
-        time. With `embed=False`, vectors are left for `update_index`.
+        time. With `embed=False`, vectors are left for `update_index`. A dry run only counts.
         """
-        return writing.ingest(self._store, self._binding, messages, embed)
+        return writing.ingest(self._store, self._binding, messages, embed, dry_run)
 
     def ingest_blob(
         self,

@@ -20,7 +20,7 @@ from .._recall.present import present_all
 from .._storage.contents import save_blob
 from .._storage.database import Transaction
 from .._storage.log import save_operation
-from .._storage.policies import lock_policy
+from .._storage.policies import lock_policy, read_policies
 from .._storage.snapshot import Snapshot
 from .binding import Binding
 from .indexing import index_commit
@@ -97,7 +97,7 @@ def ingest_blob(
     return write_intents(store, binding, [intent], idempotency_key, save).changes["0"]
 
 
-def ingest(store: Store, binding: Binding, messages: Iterable[Any], embed: bool) -> IngestReport:
+def ingest(store: Store, binding: Binding, messages: Iterable[Any], embed: bool, dry_run: bool) -> IngestReport:
     binding.writing(ingests=True)
     checked: Iterable[Incoming] = check_messages(store, messages)
     if isinstance(messages, Sequence):
@@ -106,6 +106,10 @@ def ingest(store: Store, binding: Binding, messages: Iterable[Any], embed: bool)
     indexing: IndexState = "off" if store.space is None else "ready"
     for batch in _batches(checked):
         producer, name = binding.writing(ingests=True)
+        if dry_run:
+            snapshot = Snapshot(store.db, read_policies(store.db, [name])[0])
+            outcomes += stage_messages(Stage(snapshot, producer, store.calendar.now()), batch)
+            continue
         with store.db.write() as transaction:
             stage = open_stage(store, transaction, producer, name)
             outcomes += stage_messages(stage, batch)

@@ -1,12 +1,12 @@
 """Stages chat messages: new ones are added, edited ones revised, and known ones left alone."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from functools import cache
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from .._model.changes import Message
-from .._model.checks import check_label, check_string, to_json
+from .._model.checks import check_count, check_label, check_name, check_string, to_json
 from .._model.errors import InvalidInput
 from .._model.revision import ACTIVE, PLAIN, RETIRED, Revision, StoredLink
 from .._model.settings import Limits
@@ -27,7 +27,7 @@ Identity = tuple[str, str]  # thread and id
 class Incoming(NamedTuple):
     text: str
     identity: Identity
-    reply_to: str
+    links: list[tuple[str, str]]  # role and id
     values: dict[str, Any]
     deleted: bool
 
@@ -40,8 +40,14 @@ def check_message(message: object, limits: Limits, calendar: Calendar) -> Incomi
     values["message_id"] = _id(message.id, "id")
     if message.edited_at is not None:
         values["edited"] = calendar.encode(message.edited_at, "edited_at")[0]
-    identity, reply_to = (values.get("thread", ""), values["message_id"]), _id(message.reply_to, "reply_to")
-    return Incoming("" if message.deleted else text, identity, reply_to, values, bool(message.deleted))
+    links = [(REPLY_ROLE, reply_to)] if (reply_to := _id(message.reply_to, "reply_to")) else []
+    if message.links is not None:
+        if not isinstance(message.links, Mapping):
+            raise InvalidInput("A message's links are a mapping from role to the id of a message in its thread.")
+        check_count(len(message.links), "The number of links", 0, limits.links)
+        links += [(check_name(role, "A link's role"), _id(id, "A link's id")) for role, id in message.links.items()]
+    identity = (values.get("thread", ""), values["message_id"])
+    return Incoming("" if message.deleted else text, identity, links, values, bool(message.deleted))
 
 
 def _id(value: object, what: str) -> str:
@@ -75,7 +81,7 @@ def stage_messages(stage: Stage, messages: Sequence[Incoming]) -> Counter[str]:
     snapshot = stage.snapshot
     purged = blocked(snapshot.log.db, snapshot.policy, [m.identity for m in messages if m.identity[1]])
     outcomes: Counter[str] = Counter()
-    replies = []
+    linking = []
     for message in messages:
         rows = known.setdefault(message.identity, []) if message.identity[1] else []
         if message.deleted and rows:
@@ -89,23 +95,27 @@ def stage_messages(stage: Stage, messages: Sequence[Incoming]) -> Counter[str]:
         else:
             outcome = "added"
             _stage_passages(stage, message, {}, rows)
-            if message.reply_to:
-                replies.append((rows[0].root, (message.identity[0], message.reply_to)))
+            if message.links:
+                linking.append((rows[0].root, message))
         outcomes[outcome] += 1
 
     # Last of all, since an export that runs from new to old has the reply first.
-    for root, identity in replies:
-        head, replied = snapshot.head(root), known.get(identity)
-        if head is not None and replied and replied[0].root != root:
-            snapshot.stage(head._replace(links_json=to_json([StoredLink(REPLY_ROLE, replied[0].root, None, PLAIN)])))
+    for root, message in linking:
+        targets = [(role, known.get((message.identity[0], id))) for role, id in message.links]
+        links = [StoredLink(role, rows[0].root, None, PLAIN) for role, rows in targets if rows and rows[0].root != root]
+        if links and (head := snapshot.head(root)) is not None:
+            snapshot.stage(head._replace(links_json=to_json(links)))
     return outcomes
 
 
 def _stored(stage: Stage, messages: Sequence[Incoming]) -> dict[Identity, list[Revision]]:
-    """Every revision of the messages that these are or reply to, in order."""
+    """Every revision of the messages that these are or link to, in order."""
     threads: dict[str, set[str]] = {}
     for message in messages:
-        threads.setdefault(message.identity[0], set()).update((message.identity[1], message.reply_to))
+        thread, id = message.identity
+        threads.setdefault(thread, set()).add(id)
+        if message.links:
+            threads[thread].update(target for _, target in message.links)
     known: dict[Identity, list[Revision]] = {}
     for thread, ids in threads.items():
         for row in sorted(stage.base.log.of_messages(thread, ids)):

@@ -95,7 +95,10 @@ Change = Create | Revise | Retire | Supersede
 
 @dataclass(frozen=True, slots=True)
 class Message:
-    """A chat message. `thread` and `id` identify it; `reply_to` is the id of a message in the same thread.
+    """A chat message. `thread` and `id` identify it.
+
+    `reply_to`, and each value of `links` under its role, is the id of a message in the same thread. One that is not
+    there when this message is added gives no link.
 
     `deleted` says that it is gone where it came from. That retires it until it is ingested with other text or a newer
     `edited_at`.
@@ -111,4 +114,5 @@ class Message:
     thread_name: str | None = None
     reply_to: str | None = None
     metadata: Mapping[str, Any] | None = None
+    links: Mapping[str, str] | None = None
     deleted: bool = False
