@@ -1,0 +1,56 @@
+"""The `atom-memory` command. Each command lives in a module of its own kind, and is registered here."""
+
+import sys
+from collections.abc import Sequence
+from typing import NoReturn
+
+import click
+
+from atom_memory import AtomMemoryError
+
+from . import importing, reading, terminal, upkeep, writing
+
+_INTERRUPTED = 130
+
+
+@click.group(
+    commands=[
+        writing.add,
+        importing.import_,
+        reading.read,
+        reading.search,
+        reading.show,
+        writing.revise,
+        writing.retire,
+        writing.correct,
+        upkeep.index,
+        upkeep.status,
+    ],
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 120},
+)
+@click.version_option(package_name="atom-memory")
+def cli() -> None:
+    """Long-term memory for LLM agents, in one SQLite file."""
+
+
+def main(arguments: Sequence[str] | None = None) -> NoReturn:
+    terminal.use_utf8()
+    with terminal.showing_warnings():
+        sys.exit(_run(arguments))
+
+
+def _run(arguments: Sequence[str] | None) -> int:
+    try:
+        # Even in this mode, click ends quietly on a closed pipe and turns Ctrl-C into Abort.
+        return cli.main(arguments, "atom-memory", standalone_mode=False) or 0
+    except click.ClickException as error:
+        error.show()
+        return error.exit_code
+    except click.Abort:
+        terminal.tell("Interrupted. What was committed is kept.")
+        return _INTERRUPTED
+    except AtomMemoryError as error:
+        terminal.tell(f"error [{error.code}]: {error}")
+    except OSError as error:
+        terminal.tell(f"error [IO_ERROR]: {error}. Check where the input comes from and the output goes.")
+    return 1

@@ -1,0 +1,45 @@
+"""Opens the store that the options name."""
+
+import os
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+from platformdirs import user_data_path
+
+from atom_memory import Grant, Memory, MemoryHost, StorageError
+
+from .terminal import warn
+
+
+def default_path() -> str:
+    return str(user_data_path("atom-memory", appauthor=False) / "memory.db")
+
+
+@dataclass(frozen=True)
+class Store:
+    db: str
+    policy: str
+    timezone: str | None
+    read_policies: Sequence[str] = ()
+
+    @contextmanager
+    def open(self, *, create: bool = False) -> Iterator[Memory]:
+        """Without `create`, a mistyped path or policy does not pass for an empty memory."""
+        is_file = self.db != ":memory:" and "://" not in self.db
+        # Path.expanduser raises for an unknown user.
+        if is_file and not create and not Path(os.path.expanduser(self.db)).exists():  # noqa: PTH111
+            raise StorageError(
+                f"There is no store at {self.db}. Check --db and ATOM_MEMORY_DB, or start one with `add` or `import`."
+            )
+        with MemoryHost(self.db, timezone=self.timezone) as host:
+            names = [self.policy, *self.read_policies]
+            grant = Grant("user", names, [self.policy], can_ingest_source=True, can_purge=True)
+            memory = host.connect(grant, write_policy=self.policy)
+            if not create:
+                known = host.policies()
+                for name in self.read_policies or names:
+                    if name not in known:
+                        warn(f"The policy {name!r} is empty. This store has: {', '.join(map(repr, known)) or 'none'}.")
+            yield memory
