@@ -1,0 +1,34 @@
+PYTHON ?= python3
+# An environment of its own, so that these targets never change one that you work in.
+VENV ?= build/venv
+BIN := $(VENV)/bin
+DEMO := $(BIN)/atom-memory
+DEMO_DB := build/demo.db
+
+.PHONY: demo test lint
+
+demo: $(VENV)/.test
+	rm -f $(DEMO_DB) $(DEMO_DB)-wal $(DEMO_DB)-shm
+	$(DEMO) import examples/history.jsonl --db $(DEMO_DB)
+	$(DEMO) read "How long do we keep backups?" --tokens 100 --db $(DEMO_DB)
+	$(DEMO) read "経費精算の締め切りは？" --tokens 140 --db $(DEMO_DB)
+	$(BIN)/python examples/conditions.py
+
+test: $(VENV)/.test
+	$(BIN)/python -m pytest
+
+lint: $(VENV)/.test $(VENV)/.lint
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy --strict src
+	$(BIN)/lint-imports
+
+# A stamp, since a failed `venv` leaves its python behind.
+$(VENV)/.created:
+	@$(PYTHON) -c 'import sys; sys.version_info >= (3, 11) or sys.exit("Python 3.11 or later is needed. Name one, as in: make PYTHON=python3.12")'
+	$(PYTHON) -m venv $(VENV)
+	@touch $@
+
+$(VENV)/.test $(VENV)/.lint: $(VENV)/.%: pyproject.toml $(VENV)/.created
+	$(BIN)/python -m pip install --quiet --disable-pip-version-check --editable ".[$*]"
+	@touch $@
