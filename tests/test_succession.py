@@ -74,6 +74,14 @@ def test_predecessors_stay_hidden_when_the_end_of_the_chain_is_lost(team, loss):
         assert (result.items, result.stale) == ([], [last.ref] if loss == "stale" else [])
 
 
+def test_a_predecessor_does_not_stand_in_for_a_stale_successor_that_was_made_from_it(team):
+    old, reason = team.human.write("Send a fax."), team.human.write("Paper is dear.")
+    new = team.generate("Use the portal.", old, reason)
+    team.human.write_batch([am.Supersede(old.ref, new.ref)])
+    recall = team.human.read("fax portal", depth=0)
+    assert (recall.items, recall.stale) == ([reason], [new.ref])
+
+
 @pytest.mark.parametrize("pair", ["ac", "cb", "ba", "cc"], ids=["second successor", "rival", "cycle", "itself"])
 def test_a_succession_that_is_not_one_to_one_undoes_the_whole_edit(team, pair):
     atoms = {name: team.human.write(f"Plan {name}") for name in "abc"}

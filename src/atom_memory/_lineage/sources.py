@@ -44,12 +44,13 @@ def current_sources(snapshot: Snapshot, stale: Revision) -> list[Revision]:
         outdated = []
         for row in behind:
             current = snapshot.current(heads.get(row.root))
-            if current is not None and current.root == stale.root:
+            # Its own earlier revisions and its predecessors are never shown, but lead on to their sources.
+            if its_own := current is not None and current.root == stale.root:
                 current = row
             if current is None or current.seq in seen:
                 continue
             seen.add(current.seq)
-            if current.root == stale.root or snapshot.is_stale(current):
+            if its_own or snapshot.is_stale(current):
                 outdated.append(current)
             else:
                 found[current.seq] = current
