@@ -179,8 +179,11 @@ class Backlog:
         check_string(checkpoint, "The checkpoint")
         with self._changing(durable=True) as changes:
             self._held(changes, period.id)
-            snapshot = Snapshot(changes.db, lock_policy(changes.db, self.policy))
-            changes.save_checkpoint(period.id, [snapshot.require(ref).seq for ref in refs], checkpoint)
+            changes.save_checkpoint(period.id, self._seqs(changes, refs), checkpoint)
+
+    def _seqs(self, changes: PeriodChanges, refs: Sequence[str]) -> list[int]:
+        snapshot = Snapshot(changes.db, lock_policy(changes.db, self.policy))
+        return [snapshot.require(ref).seq for ref in refs]
 
     def begin_consolidation(self, period: Period) -> bool:
         """False while another worker consolidates in this policy."""
@@ -232,10 +235,11 @@ class Backlog:
             changes.lease(period.id, None, 0)
             return True
 
-    def fail(self, period: Period, reason: str) -> None:
-        """It stays pending, and is tried afresh by a later pass."""
+    def fail(self, period: Period, reason: str, refs: Sequence[str] = ()) -> None:
+        """It stays pending, and a later pass tries afresh. `NotFound` if one of the `refs` in view was purged."""
         with self._changing(durable=True) as changes:
             held = self._held(changes, period.id)
+            self._seqs(changes, refs)
             # After a purge, the reason might quote what was erased.
             if held.requeues == period.requeues:
                 changes.move(period.id, STEPS.index(held.step), check_string(reason, "The reason"))

@@ -69,9 +69,8 @@ class Driver:
         for job in asking:
             if job in self._in_flight or len(self._in_flight) >= self._options.concurrency:
                 continue
-            # A request may have waited through an outage, and purged text must not be sent afterwards.
-            if self._outages or self._options.concurrency > 1:
-                job.recheck()
+            # A request may have waited for its turn or through an outage, and purged text must not be sent afterwards.
+            job.recheck()
             if job.request is None:
                 continue
             if (request := self._spending.reserve(job.request)) is None:

@@ -2,7 +2,7 @@
 
 from typing import Literal
 
-from atom_memory import Atom, Backlog, LeaseLost, NotFound, Page, Period, RevisionConflict
+from atom_memory import Atom, Backlog, InvalidInput, LeaseLost, NotFound, Page, Period, RevisionConflict
 
 from .changes import batch_for, carried_citations
 from .context import related
@@ -67,11 +67,13 @@ class Job:
             self._restart()
 
     def fail(self, reason: str) -> None:
-        self.request, self.outcome = None, "failed"
+        self.request = None
+        reason = reason.replace("\0", " ").encode(errors="replace").decode()
         try:
-            self.backlog.fail(self.period, reason.replace("\0", " ").encode(errors="replace").decode())
-        except LeaseLost:
-            self.outcome = "left"
+            self.backlog.fail(self.period, reason, [atom.ref for atom in self._shown])
+            self.outcome = "failed"
+        except (NotFound, LeaseLost):
+            self._restart()
 
     def _restart(self) -> None:
         self._restarts += 1
@@ -143,9 +145,7 @@ class Job:
                 reply, exchange.truncated, exchange.step, self._shown, exchange.may_look_up(self._options)
             )
         except InvalidPlan as error:
-            if exchange.error is not None:
-                self.fail(f"The model's reply was still unusable after one repair. {error}")
-            exchange.reply, exchange.rejected, exchange.error = None, reply, str(error)
+            self._reject(exchange, error)
             return
         if plan.lookups and not plan.changes:
             self._shown = self._shown + related(self._memory, plan.lookups, self._shown)
@@ -154,6 +154,12 @@ class Job:
             exchange.reply = exchange.rejected = exchange.error = None
         else:
             self._plan = plan
+
+    def _reject(self, exchange: Exchange, error: Exception) -> None:
+        if exchange.error is not None:
+            self.fail(f"The model's reply was still unusable after one repair. {error}")
+        exchange.reply, exchange.rejected, exchange.error = None, exchange.reply, str(error)
+        self._plan = None
 
     def _commit(self, exchange: Exchange, plan: Plan) -> None:
         memory = self._memory
@@ -165,5 +171,10 @@ class Job:
         cited = memory.observe(memory.get(carried_citations(plan, page.items)).receipt, basis="historical")
         token = memory.observe(page.receipt, basis=self._options.basis, inherit=cited)
         earlier = self.backlog.atoms(self.period, "extracts" if exchange.step == "extract" else "topics").items
-        self.backlog.commit(self.period, batch_for(plan, page.items, earlier, token))
-        self._reload()
+        try:
+            self.backlog.commit(self.period, batch_for(plan, page.items, earlier, token))
+        except InvalidInput as error:
+            # The store has limits of its own. Raising would end every later run too, since the reply is saved.
+            self._reject(exchange, error)
+        else:
+            self._reload()
