@@ -37,7 +37,7 @@ def main() -> None:
     parser.add_argument("--base-url", required=True)
     parser.add_argument("--model", required=True)
     parser.add_argument("--periods", type=int, default=8)
-    parser.add_argument("--max-output-tokens", type=int, default=500)
+    parser.add_argument("--max-output-tokens", type=int, default=1000)
     parser.add_argument("--extra", type=json.loads, default={"temperature": 0}, help="JSON to add to each request")
     parser.add_argument("--show", action="store_true", help="print what the model was shown and what it wrote")
     args = parser.parse_args()
