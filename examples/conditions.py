@@ -4,7 +4,7 @@ import sys
 from pathlib import Path
 
 import atom_memory as am
-from atom_memory.importers import import_files
+from atom_memory.importers import import_history
 
 # The thread, the ids of the claim and of its condition, a question, and a budget that holds the two.
 CASES = [
@@ -15,7 +15,7 @@ CASES = [
 sys.stdout.reconfigure(encoding="utf-8")
 
 with am.open() as memory:
-    import_files(memory, Path(__file__).with_name("history.jsonl"))
+    import_history(memory, Path(__file__).with_name("history.jsonl"))
 
     for thread, claim_id, condition_id, question, tokens in CASES:
         claim, condition = memory.list(am.Where(thread=thread, message_id=[claim_id, condition_id])).items

@@ -1,6 +1,13 @@
+import io
+import json
+from contextlib import ExitStack
+from typing import NamedTuple
+
 import pytest
+from helpers import Clock, WordEmbedder
 
 import atom_memory as am
+from atom_memory.cli import main
 
 
 @pytest.fixture(params=["memory", "file"])
@@ -18,3 +25,50 @@ def path(tmp_path):
 def memory(target):
     with am.open(target, embedder=None) as memory:
         yield memory
+
+
+@pytest.fixture
+def clock():
+    return Clock()
+
+
+@pytest.fixture
+def embedder():
+    return WordEmbedder()
+
+
+@pytest.fixture
+def open_memory(target, clock):
+    """Opens the store with host options: by default with no embedder, and on `clock`."""
+    with ExitStack() as stack:
+        yield lambda **options: stack.enter_context(am.open(target, **{"embedder": None, "clock": clock, **options}))
+
+
+class Result(NamedTuple):
+    status: int
+    out: str
+    err: str
+
+
+@pytest.fixture
+def run(path, monkeypatch, capsys):
+    monkeypatch.setenv("ATOM_MEMORY_DB", str(path))
+    monkeypatch.setenv("ATOM_MEMORY_EMBEDDER", "none")
+
+    def run(*arguments, stdin=b""):
+        monkeypatch.setattr("sys.stdin", io.TextIOWrapper(io.BytesIO(stdin)))
+        with pytest.raises(SystemExit) as caught:
+            main([str(argument) for argument in arguments])
+        return Result(caught.value.code, *capsys.readouterr())
+
+    return run
+
+
+@pytest.fixture
+def ok(run):
+    def ok(*arguments, **options):
+        result = run(*arguments, **options)
+        assert (result.status, result.err) == (0, "")
+        return json.loads(result.out) if "--json" in arguments else result.out.strip()
+
+    return ok

@@ -1,44 +1,9 @@
-import io
-import json
 from datetime import UTC, datetime
 from pathlib import Path
-from typing import NamedTuple
 
 import pytest
 
-from atom_memory.cli import main
-
 HISTORY = Path(__file__).parent.parent / "examples" / "history.jsonl"
-
-
-class Result(NamedTuple):
-    status: int
-    out: str
-    err: str
-
-
-@pytest.fixture
-def run(path, monkeypatch, capsys):
-    monkeypatch.setenv("ATOM_MEMORY_DB", str(path))
-    monkeypatch.setenv("ATOM_MEMORY_EMBEDDER", "none")
-
-    def run(*arguments, stdin=b""):
-        monkeypatch.setattr("sys.stdin", io.TextIOWrapper(io.BytesIO(stdin)))
-        with pytest.raises(SystemExit) as caught:
-            main([str(argument) for argument in arguments])
-        return Result(caught.value.code, *capsys.readouterr())
-
-    return run
-
-
-@pytest.fixture
-def ok(run):
-    def ok(*arguments, **options):
-        result = run(*arguments, **options)
-        assert (result.status, result.err) == (0, "")
-        return json.loads(result.out) if "--json" in arguments else result.out.strip()
-
-    return ok
 
 
 def texts(result):
@@ -110,11 +75,11 @@ def test_show_gives_links_neighbours_and_revisions(ok):
     claim = ok("add", "claim", "--requires", f"if={rule}")
     newer = ok("revise", rule, "new rule")
     assert f"requires   if={newer}" in ok("show", claim)
-    shown = ok("show", rule, "--revisions")
+    shown = ok("show", rule)
     assert f"revised as {newer}" in shown
-    assert "(in: if)\n    claim" in shown
-    assert "(revision 2)\n    new rule" in shown
-    found = ok("show", rule, "--latest", "--revisions", "--json")
+    assert "(in: if)\n            claim" in shown
+    assert "(revision 2)\n│           new rule" in shown
+    found = ok("show", rule, "--latest", "--json")
     assert (found["atom"]["ref"], [atom["ref"] for atom in found["revisions"]]) == (newer, [rule, newer])
 
 
@@ -155,7 +120,7 @@ def test_import_counts_messages_and_index_embeds_them_later(ok, run, monkeypatch
 def test_import_names_the_fields_that_it_leaves_out(run, tmp_path):
     (tmp_path / "a.jsonl").write_text('{"text": "hi", "when": "2025-03-01"}\n{"text": ""}')
     status, out, err = run("import", tmp_path / "a.jsonl")
-    assert (status, out) == (0, "1 added, 0 revised, 0 unchanged, 1 skipped (1 empty)\n")
+    assert (status, out) == (0, "1 added, 0 revised, 0 unchanged, 1 skipped (empty: 1)\n")
     assert "not imported: 'when'" in err
 
 
@@ -185,7 +150,7 @@ def test_a_mistyped_path_is_an_error_and_creates_nothing(run, tmp_path, command)
         (["index", "--limit", "-1"], 1, "at least 0"),
         (["add", "x", "--link", "norole"], 2, "equals sign"),
         (["add", "x", "--metadata", "{broken"], 2, "--metadata"),
-        (["add", "x", "--time", "soon"], 2, "not a usable time"),
+        (["add", "x", "--time", "soon"], 2, "not a whole date"),
     ],
 )
 def test_an_error_names_its_cause_on_standard_error(ok, run, arguments, status, cause):

@@ -48,7 +48,7 @@ def test_japanese_works_under_an_ascii_locale(tmp_path):
     run("add", "会議は水曜です。", "--author", "佐藤", **ascii_locale)
     shown = run("read", "会議", **ascii_locale).stdout
     assert "佐藤: 会議は水曜です。" in shown
-    assert "議事録\n[1] 会議室は三階です。" in shown
+    assert "議事録.jsonl\n[1] 会議室は三階です。" in shown
     assert json.loads(run("import", file, "--json").stdout)["unchanged"] == 1
     assert "無い.jsonl" in run("import", "無い.jsonl", **ascii_locale).stderr
 
@@ -114,3 +114,9 @@ def test_import_draws_its_progress_on_a_terminal_and_keeps_it_out_of_the_result(
         report = json.load(process.stdout)
     assert (report["added"], report["indexing"]) == (14, "ready")
     assert all(label in drawn for label in (b"Checking", b"Storing", b"Embedding"))
+
+
+def test_a_store_may_have_a_japanese_name_under_an_ascii_locale(tmp_path):
+    ascii_locale = {"LC_ALL": "C", "PYTHONUTF8": "0", "PYTHONCOERCECLOCALE": "0"}
+    assert run("add", "tea", "--db", tmp_path / "記憶.db", **ascii_locale).returncode == 0
+    assert "tea" in run("read", "tea", "--db", tmp_path / "記憶.db").stdout

@@ -71,7 +71,7 @@ def test_a_command_is_documented_with_its_options(name):
 
 def test_every_field_name_of_an_import_is_documented():
     page = page_text("importing.md")
-    assert [name for names in SYNONYMS.values() for name in names if f"`{name}`" not in page] == []
+    assert [name for names in SYNONYMS.values() for name in names.split() if f"`{name}`" not in page] == []
 
 
 def test_the_documented_times_are_all_read():

@@ -5,7 +5,7 @@ from datetime import UTC, datetime
 import pytest
 
 import atom_memory as am
-from atom_memory.importers import check_files, import_files, jsonl, parse_time, read_messages
+from atom_memory.importers import History, check_history, files, import_history, parse_time
 
 
 @pytest.fixture
@@ -18,6 +18,14 @@ def file_of(tmp_path):
         return path
 
     return write
+
+
+def import_files(memory, *paths, **options):
+    return import_history(memory, History(*paths, **options))
+
+
+def counts(report):
+    return report.added, report.revised, report.unchanged
 
 
 def texts(memory):
@@ -36,7 +44,7 @@ def test_synonyms_are_read_in_any_letter_case(file_of):
         "meta": {"mood": "calm"},
         "permalink": "https://example.com/7",
     }
-    assert list(read_messages(file_of(record))) == [
+    assert list(History(file_of(record))) == [
         am.Message(
             "hello",
             id="7",
@@ -52,18 +60,18 @@ def test_synonyms_are_read_in_any_letter_case(file_of):
 
 
 def test_an_empty_field_gives_way_to_its_synonym_and_zero_is_an_id(file_of):
-    [message] = read_messages(file_of({"text": "", "body": "hi", "author": None, "role": "Human", "id": 0}))
+    [message] = History(file_of({"text": "", "body": "hi", "author": None, "role": "Human", "id": 0}))
     assert (message.text, message.author, message.id) == ("hi", "user", "0")
 
 
 def test_a_time_of_day_is_joined_with_its_date(file_of):
-    [message] = read_messages(file_of({"text": "hi", "date": "2025/3/1", "time": "9:30 PM"}))
+    [message] = History(file_of({"text": "hi", "date": "2025/3/1", "time": "9:30 PM"}))
     assert message.time == datetime(2025, 3, 1, 21, 30)
 
 
 def test_a_byte_order_mark_crlf_blank_lines_and_line_separators_are_accepted(file_of):
     path = file_of(b'\xef\xbb\xbf{"text": "one"}\r', b"\r", b"  ", '{"text": "二\u2028三\x85四"}\r'.encode())
-    assert [message.text for message in read_messages(path)] == ["one", "二\u2028三\x85四"]
+    assert [message.text for message in History(path)] == ["one", "二\u2028三\x85四"]
 
 
 def test_each_conversation_line_is_a_thread_without_its_system_and_tool_turns(memory, file_of):
@@ -78,7 +86,7 @@ def test_each_conversation_line_is_a_thread_without_its_system_and_tool_turns(me
     ]
     path = file_of({"messages": turns}, {"Messages": [{"role": "user", "content": "Again"}], "created": 1740821400})
     report = import_files(memory, path)
-    assert (report.added, report.skipped, report.reasons) == (3, 4, {"empty": 2, "system": 1, "tool": 1})
+    assert (report.added, report.skipped, report.reasons) == (3, 4, {"empty": 2, "system or tool message": 2})
     first, second, third = memory.list().items
     assert (first.author, first.text, second.author) == ("user", "Look\nhere", "assistant")
     assert first.thread == second.thread != third.thread
@@ -90,20 +98,20 @@ def test_identical_messages_without_ids_are_all_kept_and_added_once(memory, file
     path = file_of(*[{"text": "ok"}] * 2, *[{"text": "ok", "author": "Mei", "time": "2025-03-01 09:30"}] * 2)
     assert import_files(memory, path).added == 4
     monkeypatch.chdir(path.parent)
-    assert import_files(memory, path.name) == am.IngestReport(unchanged=4)
+    assert counts(import_files(memory, path.name)) == (0, 0, 4)
 
 
 def test_an_edited_line_revises_its_message_and_an_appended_one_is_added(memory, file_of):
     import_files(memory, file_of({"text": "one"}, {"text": "two"}))
     report = import_files(memory, file_of({"text": "one"}, b"", {"text": "2"}, {"text": "three"}))
-    assert report == am.IngestReport(added=1, revised=1, unchanged=1)
+    assert counts(report) == (1, 1, 1)
     assert texts(memory) == ["one", "2", "three"]
 
 
 def test_an_overlapping_export_without_ids_adds_only_what_is_new(memory, file_of):
     days = [{"text": f"day {day}", "time": f"2025-03-0{day}", "thread": "ops"} for day in (1, 2, 3)]
     import_files(memory, file_of(*days[:2]))
-    assert import_files(memory, file_of(*days[1:], name="later.jsonl")) == am.IngestReport(added=1, unchanged=1)
+    assert counts(import_files(memory, file_of(*days[1:], name="later.jsonl"))) == (1, 0, 1)
 
 
 @pytest.mark.parametrize("fields", [{}, {"id": 1}, {"thread": "general"}])
@@ -116,35 +124,34 @@ def test_a_named_thread_lets_a_file_move(memory, file_of):
     here, there = file_of({"text": "hi"}), file_of({"text": "hi"}, name="moved.jsonl")
     import_files(memory, here, thread="diary")
     assert import_files(memory, there, thread="diary").unchanged == 1
-    with pytest.raises(am.InvalidInput, match="one by one"):
-        import_files(memory, here, there, thread="diary")
+    with pytest.raises(am.InvalidInput, match="has the id"):
+        import_files(memory, here, file_of({"text": "other"}, name="other.jsonl"), thread="diary")
 
 
 @pytest.mark.parametrize(
     ("line", "cause"),
     [
-        (b'{"text": "cut', "Invalid JSON: Unterminated string starting at column 10"),
-        pytest.param(b"[" * 100_000, "Invalid JSON", id="deep"),
-        (b'["text"]', "Expected an object"),
-        ('{"text": "日本語"}'.encode("shift_jis"), "not UTF-8"),
-        ({"words": "hi"}, "No text among the fields ['words']"),
+        (b'{"text": "cut', "not valid JSON (Unterminated string"),
+        pytest.param(b"[" * 100_000, "levels deep", id="deep"),
+        (b'["text"]', "must be an object"),
+        ({"words": "hi"}, "no field named text"),
         ({"text": {"a": 1}}, "text must be a string"),
         ({"text": "a\0b"}, "NUL"),
         (b'{"text": "\\ud83d"}', "lone surrogate"),
-        ({"text": "hi", "time": "soon"}, "'soon' is not a usable time"),
+        ({"text": "hi", "time": "soon"}, "'soon' is not a whole date"),
         ({"text": "hi", "time": "01/02/2025"}, "ambiguous"),
-        ({"text": "hi", "metadata": [1]}, "metadata must be an object"),
+        ({"text": "hi", "metadata": [1]}, "metadata must be a JSON object"),
         (b'{"text": "hi", "metadata": {"n": NaN}}', "JSON values only"),
-        ({"text": "other", "id": "1"}, "is on line 1 too"),
-        ({"messages": "hi"}, "messages must be a list"),
-        ({"messages": [{"content": "hi"}, 5]}, "Message 2: Expected an object"),
+        ({"text": "other", "id": "1"}, "has the id '1' too"),
+        ({"messages": "hi"}, "no list of messages"),
+        ({"messages": [{"content": "hi"}, 5]}, "must be an object"),
     ],
 )
 def test_a_bad_line_is_named_and_nothing_is_stored(memory, file_of, line, cause):
     good, bad = file_of({"text": "fine"}, name="good.jsonl"), file_of({"text": "fine", "id": "1"}, b"", line)
     with pytest.raises(am.InvalidInput) as caught:
         import_files(memory, good, bad)
-    assert str(caught.value).startswith(f"{bad}, line 3: ")
+    assert str(caught.value).startswith(f"{bad}, line 3")
     assert cause in str(caught.value)
     assert texts(memory) == []
 
@@ -155,28 +162,29 @@ def test_a_repeated_id_with_an_edit_time_is_an_edit(memory, file_of):
 
 
 def test_a_line_past_the_limit_is_refused(file_of, monkeypatch):
-    monkeypatch.setattr(jsonl, "LINE_BYTES", 1 << 20)
-    with pytest.raises(am.LimitExceeded, match="line 1: The line is longer than 1 MiB"):
-        list(read_messages(file_of({"text": "a" * (1 << 20)})))
+    monkeypatch.setattr(files, "RECORD_CHARACTERS", 1 << 20)
+    with pytest.raises(am.LimitExceeded, match="line 1, is longer than 1,048,576"):
+        list(History(file_of({"text": "a" * (1 << 20)})))
 
 
 @pytest.mark.parametrize("records", [[], [b"", b" "], [{"messages": []}], [{"text": " "}]])
 def test_a_file_without_messages_is_an_error(memory, file_of, records):
-    with pytest.raises(am.InvalidInput, match="has no messages"):
+    with pytest.raises(am.InvalidInput, match=r"no messages|is empty"):
         import_files(memory, file_of(*records))
 
 
-def test_a_missing_file_a_folder_and_a_pipe_are_refused(memory, tmp_path):
+def test_a_missing_file_an_empty_folder_and_a_pipe_are_refused(memory, tmp_path):
     os.mkfifo(tmp_path / "pipe")
-    for name, cause in [("absent", "Cannot read"), (".", "not a regular file"), ("pipe", "not a regular file")]:
+    for name, cause in [("absent", "does not exist"), (".", "holds no messages"), ("pipe", "not a regular file")]:
         with pytest.raises(am.InvalidInput, match=cause):
             import_files(memory, tmp_path / name)
 
 
 def test_lines_appended_after_the_check_wait_for_the_next_import(memory, file_of):
-    checked = check_files(memory, file_of({"text": "one", "likes": 3}))
+    checked = check_history(memory, History(file_of({"text": "one", "likes": 3})))
     file_of({"text": "one", "likes": 3}, b'{"text": "half wri')
-    assert (checked.count, checked.ignored_fields, checked.ingest(memory).added) == (1, ["likes"], 1)
+    report = checked.store(memory)
+    assert (report.ignored_fields, report.added) == (["likes"], 1)
 
 
 @pytest.mark.parametrize(
@@ -202,16 +210,36 @@ def test_lines_appended_after_the_check_wait_for_the_next_import(memory, file_of
     ],
 )
 def test_the_usual_spellings_of_a_time_are_read(value, expected):
-    assert parse_time(value).isoformat() == expected
+    assert parse_time(str(value)) == datetime.fromisoformat(expected)
 
 
 @pytest.mark.parametrize("value", ["2025-02-30", "1/2/25", "09:30", 45717, "2025-03-01 09:30 CST", "March 2025", True])
 def test_a_time_that_would_need_a_guess_is_refused(value):
-    with pytest.raises(am.InvalidInput, match="not a usable time"):
-        parse_time(value)
+    with pytest.raises(am.InvalidInput, match=r"whole date|ambiguous|no count of seconds"):
+        parse_time(str(value))
 
 
-def test_a_date_order_settles_an_ambiguous_date_and_is_never_overruled():
-    assert (parse_time("01/02/2025", "dmy").month, parse_time("01/02/2025", "mdy").month) == (2, 1)
-    with pytest.raises(am.InvalidInput, match="month"):
-        parse_time("25/03/2025", "mdy")
+def test_a_date_order_settles_an_ambiguous_date_and_is_never_overruled(file_of):
+    path = file_of({"text": "hi", "time": "01/02/2025"})
+    assert [next(iter(History(path, date_order=order))).time.month for order in ("dmy", "mdy")] == [2, 1]
+    with pytest.raises(am.InvalidInput, match="does not fit the date order"):
+        list(History(file_of({"text": "hi", "time": "25/03/2025"}), date_order="mdy"))
+
+
+def test_another_date_of_the_file_settles_the_order(file_of):
+    path = file_of({"text": "a", "time": "01/02/2025"}, {"text": "b", "time": "25/02/2025"})
+    assert [message.time.month for message in History(path)] == [2, 2]
+
+
+def test_a_time_without_an_offset_is_in_the_chosen_zone_and_keeps_its_id(file_of):
+    path = file_of({"text": "a", "time": "2025-03-01 09:30"})
+    [tokyo], [lima] = History(path, timezone="Asia/Tokyo"), History(path, timezone="America/Lima")
+    assert (tokyo.time.isoformat(), tokyo.id) == ("2025-03-01T09:30:00+09:00", lima.id)
+
+
+def test_another_encoding_is_refused_with_the_flag_that_reads_it(file_of):
+    for encoding in ("cp932", "utf-16"):
+        path = file_of('{"text": "日本語"}'.encode(encoding))
+        with pytest.raises(am.InvalidInput, match="--encoding"):
+            list(History(path))
+        assert [message.text for message in History(path, encoding=encoding)] == ["日本語"]

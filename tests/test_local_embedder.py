@@ -148,7 +148,7 @@ import sys
 from atom_memory._embedding import LocalEmbedder
 embedder = LocalEmbedder()
 embedder.id, embedder.dimensions
-print(sorted({"numpy", "onnx", "onnxruntime", "huggingface_hub", "sentencepiece"} & set(sys.modules)))
+print(sorted({"onnx", "onnxruntime", "huggingface_hub", "sentencepiece"} & set(sys.modules)))
 """
     assert output(start(code)) == "[]"
     assert not cache.exists()

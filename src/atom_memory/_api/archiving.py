@@ -23,7 +23,7 @@ _MOST_PROBLEMS = 20
 @contextmanager
 def _new_file(path: PathLike) -> Iterator[Path]:
     """A private temporary file that takes the name `path` only when it is whole."""
-    target = Path(path).expanduser()
+    target = Path(path)
     try:
         if target.exists():
             raise InvalidInput(f"{target} exists, and is never overwritten. Remove it or choose another path.")
@@ -61,7 +61,7 @@ def restore(store: Store, binding: Binding, path: PathLike) -> int:
 
     _, name = binding.writing(ingests=True, purges=True)
     try:
-        with Path(path).expanduser().open("rb") as file, store.db.write() as transaction:
+        with Path(path).open("rb") as file, store.db.write() as transaction:
             policy = lock_policy(transaction, name)
             if policy.position or policy.purges:
                 raise InvalidInput(f"The policy {name!r} has been used. Restore into a new one, or purge it first.")

@@ -16,7 +16,7 @@ class Waiting(NamedTuple):
 
 
 def cut_periods(waiting: list[Waiting], bounds: PeriodBounds) -> Iterator[list[Waiting]]:
-    """Within each span of time, a busy thread fills periods of its own and quiet threads share one."""
+    """Within each span of time, threads follow one another, so quiet ones share a period."""
     for window in _windows(sorted(waiting), bounds.max_span // MICROSECOND):
         threads = [list(of) for _, of in groupby(sorted(window, key=lambda m: (m.thread, m.root)), lambda m: m.thread)]
         period: list[Waiting] = []

@@ -196,7 +196,7 @@ class SQLite:
                 self._give_back(connection)
 
     def copy_to(self, path: Path) -> None:
-        self.query("VACUUM INTO ?", (str(path),))
+        self.query("VACUUM INTO ?", (_name(path),))
 
     def damage(self) -> list[str]:
         try:
@@ -251,6 +251,11 @@ def _create_private(path: Path) -> str:
         path.parent.mkdir(parents=True, exist_ok=True)
         with suppress(FileExistsError):
             os.close(os.open(path, os.O_CREAT | os.O_EXCL | os.O_WRONLY, 0o600))
-    except (OSError, ValueError) as error:
+        return _name(path)
+    except (OSError, ValueError, RuntimeError) as error:
         raise StorageError(f"Cannot create the store {path}: {error}. Choose a writable folder.") from error
-    return str(path)
+
+
+def _name(path: Path) -> str:
+    """SQLite takes UTF-8, whatever locale Python decoded the path with."""
+    return os.fsencode(path).decode()

@@ -8,7 +8,7 @@ import click
 
 from atom_memory import AtomMemoryError
 
-from . import importing, reading, terminal, upkeep, writing
+from . import archiving, forgetting, importing, organizing, reading, terminal, upkeep, writing
 
 _INTERRUPTED = 130
 
@@ -23,8 +23,14 @@ _INTERRUPTED = 130
         writing.revise,
         writing.retire,
         writing.correct,
+        forgetting.forget,
+        organizing.organize,
         upkeep.index,
         upkeep.status,
+        archiving.check,
+        archiving.export,
+        archiving.restore,
+        archiving.backup,
     ],
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 120},
 )

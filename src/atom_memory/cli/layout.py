@@ -1,9 +1,8 @@
 """Atoms as plain text. Only our own lines start at the margin, so that stored text cannot pass for one."""
 
-import json
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 
-from atom_memory import Atom, Inspection
+from atom_memory import Atom, Failure
 
 
 def one_line(text: str) -> str:
@@ -19,33 +18,13 @@ def table(rows: Iterable[tuple[str, object]]) -> str:
     return "\n".join(f"{name:<11}{one_line(str(value))}" for name, value in rows if value is not None)
 
 
-def summary(atom: Atom, note: str | None = None) -> str:
+def summary(atom: Atom, note: str | None = None, *, limit: int | None = None) -> str:
     marks = [mark for mark in (atom.state, atom.origin) if mark not in ("active", "source")]
     day = atom.time and atom.time.date().isoformat()
     heading = [atom.ref, day, atom.thread_name or atom.thread, atom.author, *(f"({m})" for m in (*marks, note) if m)]
-    return "  ".join(one_line(part) for part in heading if part) + "\n" + _indented(atom.text)
+    text = atom.text if limit is None or len(atom.text) <= limit else atom.text[:limit] + "…"
+    return "  ".join(one_line(part) for part in heading if part) + "\n" + _indented(text)
 
 
-def details(inspection: Inspection, latest: Atom) -> Iterator[str]:
-    atom = inspection.atom
-    yield table(
-        [
-            ("ref", atom.ref),
-            ("revised as", None if latest.ref == atom.ref else f"{latest.ref} ({latest.state})"),
-            ("policy", atom.policy),
-            ("state", atom.state),
-            ("successor", atom.successor),
-            ("origin", atom.origin),
-            ("author", atom.author),
-            ("time", atom.time and atom.time.isoformat(timespec="seconds")),
-            ("thread", atom.thread),
-            ("message", atom.message_id),
-            ("metadata", json.dumps(atom.metadata, ensure_ascii=False) if atom.metadata else None),
-            *(("requires" if to.required else "link", f"{to.role}={to.ref or '(erased)'}") for to in atom.links),
-            *(("source", cite.ref) for cite in atom.sources),
-        ]
-    )
-    yield _indented(atom.text)
-    for neighbor in inspection.neighbors:
-        ways = dict.fromkeys(f"{via.direction}: {via.role}" for via in neighbor.via)
-        yield "\n" + summary(neighbor.atom, ", ".join(ways))
+def failure(failed: Failure) -> str:
+    return f"period {failed.period} ({failed.messages} messages), at {failed.step}: {one_line(failed.reason)}"

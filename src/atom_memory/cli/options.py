@@ -95,6 +95,7 @@ content = _group(
 
 def _where(
     author: Sequence[str],
+    author_id: Sequence[str],
     thread: Sequence[str],
     message_id: Sequence[str],
     origin: Sequence[str],
@@ -105,6 +106,7 @@ def _where(
 ) -> Where | None:
     where = Where(
         author=author or None,
+        author_id=author_id or None,
         thread=thread or None,
         message_id=message_id or None,
         origin=origin or None,
@@ -120,6 +122,7 @@ filters = _group(
     "where",
     _where,
     click.option("--author", type=TEXT, multiple=True, help="Only this author. Repeatable."),
+    click.option("--author-id", type=TEXT, multiple=True, help="Only the author with this id. Repeatable."),
     click.option("--thread", type=TEXT, multiple=True, help="Only this thread. Repeatable."),
     click.option("--message-id", type=TEXT, multiple=True, help="Only the message with this id. Repeatable."),
     click.option("--origin", type=TEXT, multiple=True, help="Only this origin, such as source. Repeatable."),

@@ -9,6 +9,7 @@ from atom_memory import Diagnostics, Recall, Where
 from . import layout, options
 from .store import Store
 from .terminal import as_dict, emit, emit_json, tell, warn
+from .tree import atom_tree
 from .values import METADATA, TEXT, merged, text_or_stdin
 
 _cursor = click.option("--cursor", help="Continue where the same command stopped.")
@@ -100,7 +101,6 @@ def _warn_of_pending(diagnostics: Diagnostics) -> None:
 @click.command()
 @click.argument("ref")
 @click.option("--latest", is_flag=True, help="Show the latest revision instead of the one that REF names.")
-@click.option("--revisions", "with_revisions", is_flag=True, help="List every revision too, oldest first.")
 @click.option("--depth", type=int, default=1, show_default=True, help="How many links to follow.")
 @click.option("--limit", type=int, default=20, show_default=True, help="How many neighbours to print.")
 @_cursor
@@ -108,22 +108,19 @@ def _warn_of_pending(diagnostics: Diagnostics) -> None:
 def show(
     ref: str,
     latest: bool,
-    with_revisions: bool,
     depth: int,
     limit: int,
     cursor: str | None,
     store: Store,
     as_json: bool,
 ) -> None:
-    """Print an atom and the atoms linked with it."""
+    """Print an atom as a tree, with its revisions, sources and links, and why it is stale."""
     with store.open() as memory:
         found = memory.inspect(ref, version="latest" if latest else "observed", depth=depth, limit=limit, cursor=cursor)
         revisions = memory.revisions(ref)
-    if as_json:
-        emit_json(as_dict(found) | ({"revisions": revisions} if with_revisions else {}))
-        return
-    emit("\n".join(layout.details(found, revisions[-1])))
-    if with_revisions:
-        emit("".join(f"\n{layout.summary(atom, f'revision {number}')}" for number, atom in enumerate(revisions, 1)))
+        if as_json:
+            emit_json(as_dict(found) | {"revisions": revisions})
+            return
+        emit(atom_tree(memory, found, revisions))
     if found.cursor:
         tell("There are more neighbours. Raise --limit to see them.")

@@ -24,16 +24,23 @@ class Store:
     timezone: str | None
     read_policies: Sequence[str] = ()
 
-    @contextmanager
-    def open(self, *, create: bool = False) -> Iterator[Memory]:
-        """Without `create`, a mistyped path or policy does not pass for an empty memory."""
-        is_file = self.db != ":memory:" and "://" not in self.db
-        # Path.expanduser raises for an unknown user.
-        if is_file and not create and not Path(os.path.expanduser(self.db)).exists():  # noqa: PTH111
+    @property
+    def is_missing(self) -> bool:
+        # Path.expanduser raises for an unknown user, which is for the host to report.
+        path = Path(os.path.expanduser(self.db))  # noqa: PTH111
+        return self.db != ":memory:" and "://" not in self.db and not path.exists()
+
+    def host(self, *, create: bool = False) -> MemoryHost:
+        if self.is_missing and not create:
             raise StorageError(
                 f"There is no store at {self.db}. Check --db and ATOM_MEMORY_DB, or start one with `add` or `import`."
             )
-        with MemoryHost(self.db, timezone=self.timezone) as host:
+        return MemoryHost(self.db, timezone=self.timezone)
+
+    @contextmanager
+    def open(self, *, create: bool = False) -> Iterator[Memory]:
+        """Without `create`, a mistyped path or policy does not pass for an empty memory."""
+        with self.host(create=create) as host:
             names = [self.policy, *self.read_policies]
             grant = Grant("user", names, [self.policy], can_ingest_source=True, can_purge=True)
             memory = host.connect(grant, write_policy=self.policy)

@@ -5,7 +5,7 @@ import json
 import logging
 import re
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import fields, is_dataclass
 from datetime import datetime
@@ -39,6 +39,12 @@ def _inert(text: str) -> str:
 def emit(text: str) -> None:
     """A result, on standard output."""
     click.echo(_inert(text))
+
+
+def emit_exactly(json_lines: Iterable[str]) -> None:
+    """Escapes keep their meaning in JSON, so these lines decode to just what was stored."""
+    sys.stdout.writelines(f"{_inert(line)}\n" for line in json_lines)
+    sys.stdout.flush()
 
 
 def emit_json(value: object) -> None:

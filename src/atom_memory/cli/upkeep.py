@@ -1,14 +1,15 @@
 """Commands about the store as a whole."""
 
 from dataclasses import replace
+from typing import Literal
 
 import click
 
-from atom_memory import IndexReport, Memory
+from atom_memory import EmbedderError, IndexReport, Memory
 
 from . import layout, options
 from .store import Store
-from .terminal import emit, emit_json, progress_bar, rejoined
+from .terminal import emit, emit_json, progress_bar, rejoined, warn
 
 
 def embed_pending(memory: Memory, limit: int | None = None) -> IndexReport:
@@ -19,6 +20,15 @@ def embed_pending(memory: Memory, limit: int | None = None) -> IndexReport:
     with progress_bar("Embedding") as progress:
         rest = memory.update_index(limit=None if limit is None else limit - first.embedded, progress=progress)
     return replace(rest, embedded=first.embedded + rest.embedded)
+
+
+def embed_stored(memory: Memory, *, skip: bool = False) -> Literal["ready", "pending", "off"]:
+    """After a command whose own work is done and stands, whether or not the model is there."""
+    try:
+        return (memory.update_index(limit=0) if skip else embed_pending(memory)).state
+    except EmbedderError as error:
+        warn(f"{error} The text is stored, and `atom-memory index` embeds it later.")
+        return "pending"
 
 
 @click.command()
@@ -41,10 +51,10 @@ def index(limit: int | None, store: Store, as_json: bool) -> None:
 def status(store: Store, as_json: bool) -> None:
     """Print where the store is and what it holds."""
     with store.open() as memory:
-        policies = memory.status()
+        policies, backlog = memory.status(), memory.backlog().status()
     db = rejoined(store.db)
     if as_json:
-        emit_json({"db": db, "policies": policies})
+        emit_json({"db": db, "policies": policies, "backlog": backlog})
         return
     emit(layout.table([("store", db)]))
     for policy in policies:
@@ -56,4 +66,7 @@ def status(store: Store, as_json: bool) -> None:
             ("embedder", policy.embedder or "none (words only)"),
             ("vectors", f"{policy.pending_vectors} pending" if policy.pending_vectors else policy.index),
         ]
+        if policy.policy == backlog.policy:
+            rows.append(("organised", f"{backlog.periods_done} periods, {backlog.pending} messages pending"))
+            rows += [("failed", layout.failure(failure)) for failure in backlog.failures]
         emit("\n" + layout.table(rows))

@@ -8,7 +8,6 @@ from typing import Any
 import click
 
 from atom_memory import InvalidInput, LimitExceeded, Limits
-from atom_memory.importers import parse_time
 
 from .terminal import rejoined
 
@@ -24,6 +23,13 @@ class _Value(click.ParamType):  # type: ignore[type-arg]  # Older versions of cl
             self.fail(str(error), param, ctx)
 
 
+def _time(text: str) -> object:
+    # The importers load their parsers, which most commands do not need.
+    from atom_memory.importers import parse_time
+
+    return parse_time(text)
+
+
 def _pair(text: str) -> tuple[str, str]:
     name, equals, value = text.partition("=")
     if not name or not equals:
@@ -36,7 +42,7 @@ def _metadata(text: str) -> object:
 
 
 TEXT = _Value("text", str)
-TIME = _Value("time", parse_time)
+TIME = _Value("time", _time)
 LINK = _Value("role=ref", _pair)
 METADATA = _Value("key=value", _metadata)
 

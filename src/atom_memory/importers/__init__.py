@@ -1,10 +1,7 @@
-"""Reads files of messages.
+"""Reads other tools' files as they are. The format is told from the content."""
 
-A format is one module with a function from a `Source` to `Located` messages. `fields` and `times` hold what the
-formats share, and `files` runs them.
-"""
-
-from .files import CheckedFiles, check_files, import_files, read_messages
+from .history import History
+from .importing import CheckedHistory, ImportReport, check_history, import_history
 from .times import DateOrder, parse_time
 
-__all__ = ["CheckedFiles", "DateOrder", "check_files", "import_files", "parse_time", "read_messages"]
+__all__ = ["CheckedHistory", "DateOrder", "History", "ImportReport", "check_history", "import_history", "parse_time"]

@@ -1,102 +1,148 @@
-"""Imports files in two passes: one that checks everything, and one that stores it."""
+"""One file, a folder or a zip, as a list of files that can be opened."""
 
-from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, replace
-from itertools import chain, islice
+import io
+import os
+import re
+import zipfile
+import zlib
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path, PurePosixPath
+from typing import IO, TextIO
 
-from atom_memory import IngestReport, InvalidInput, Memory, Message
+from atom_memory import InvalidInput, LimitExceeded
 
-from . import jsonl
-from .source import FilePath, Located, Source
-from .times import DateOrder
-
-Progress = Callable[[int], None]
-_REPORT_EVERY = 1000
-
-
-def _read(source: Source) -> Iterator[Located]:
-    """The one place that chooses a format's reader."""
-    if source.date_order not in (None, "dmy", "mdy"):
-        raise InvalidInput(f"date_order is 'dmy' or 'mdy', not {source.date_order!r}.")
-    has_text = False
-    for located in jsonl.read(source):
-        has_text = has_text or bool(located.message.text.strip())
-        yield located
-    if not has_text:
-        raise InvalidInput(f'{source.path} has no messages with text. Each line needs one, as in {{"text": "Hello"}}.')
-
-
-def read_messages(
-    path: FilePath, *, thread: str | None = None, date_order: DateOrder | None = None
-) -> Iterator[Message]:
-    """Stream a file's messages in its own order. `thread` stands for the file in place of its path."""
-    return (message for _, message in _read(Source(path, thread, date_order)))
+RECORD_CHARACTERS = 64 << 20
+ZIP_BYTES = 32 << 30
+# Text shrinks about tenfold. Far more than that, in a large file, is a zip bomb.
+ZIP_RATIO = 200
+_SMALL_ZIP = 64 << 20
 
 
 @dataclass(frozen=True)
-class CheckedFiles:
-    """Files in which `check_files` found no fault, each with its number of messages."""
+class File:
+    """`path` is absolute and goes through the zip, if there is one. It names the thread of a file that has none."""
 
-    _files: Sequence[tuple[Source, int]]
+    path: PurePosixPath
+    label: str
+    modified: float
+    encoding: str | None
+    _open: Callable[[], IO[bytes]]
 
-    @property
-    def count(self) -> int:
-        return sum(count for _, count in self._files)
+    @contextmanager
+    def text(self) -> Iterator[TextIO]:
+        try:
+            with io.TextIOWrapper(self._open(), self.encoding or "utf-8") as stream:
+                if stream.read(1) != "\ufeff":
+                    stream.seek(0)
+                yield stream
+        except UnicodeError:
+            raise InvalidInput(
+                f"{self.label} is not {self.encoding or 'UTF-8'} text. Name its encoding with --encoding, such as "
+                "cp932, cp1252 or utf-16."
+            ) from None
+        except (OSError, EOFError, zipfile.BadZipFile, zlib.error) as error:
+            raise InvalidInput(f"Cannot read {self.label}: {error}.") from error
 
-    @property
-    def ignored_fields(self) -> list[str]:
-        """The names of the fields that no message will keep."""
-        return sorted({name for source, _ in self._files for name in source.ignored_fields})
+    def lines(self) -> Iterator[str]:
+        with self.text() as stream:
+            for number, line in enumerate(iter(partial(stream.readline, RECORD_CHARACTERS + 1), ""), 1):
+                check_length(len(line), f"{self.label}, line {number},")
+                yield line
 
-    def ingest(self, memory: Memory, *, embed: bool = True, progress: Progress | None = None) -> IngestReport:
-        """Read the files again and store them. `progress` is called with the number of messages read."""
-        # A log may have grown since the check, and its last line may be half written.
-        located = chain.from_iterable(islice(_read(source.again()), count) for source, count in self._files)
-        report = memory.ingest((message for _, message in _counted(located, progress)), embed=embed)
-        reasons = sum((source.skipped for source, _ in self._files), Counter(report.reasons))
-        return replace(report, skipped=reasons.total(), reasons=dict(reasons))
-
-
-def check_files(
-    memory: Memory,
-    *paths: FilePath,
-    thread: str | None = None,
-    date_order: DateOrder | None = None,
-    progress: Progress | None = None,
-) -> CheckedFiles:
-    """Raise for the first message that `memory` would refuse, naming its file and line. Stores nothing."""
-    if thread and len(paths) > 1:
-        raise InvalidInput("A thread stands for one file. Import the files one by one, each with its own thread.")
-    files: list[tuple[Source, int]] = []
-    for path in paths:
-        source, count = Source(path, thread, date_order), 0
-        seen: dict[tuple[str | None, str | None], tuple[int, str]] = {}
-        for place, message in _counted(_read(source), progress, sum(count for _, count in files)):
-            try:
-                memory.check_message(message)
-                digest, first = seen.setdefault((message.thread, message.id), (hash(message.text), place))
-                if digest != hash(message.text) and message.edited_at is None:
-                    raise InvalidInput(
-                        f"The id {message.id!r} is on {first} too, with other text, which this would replace. "
-                        "Give it another id or thread, or an edited_at if it is an edit."
-                    )
-            except InvalidInput as error:
-                raise source.blame(place, error) from None
-            count += 1
-        files.append((source, count))
-    return CheckedFiles(files)
+    def whole(self) -> str:
+        with self.text() as stream:
+            text = stream.read(RECORD_CHARACTERS + 1)
+        check_length(len(text), self.label)
+        return text
 
 
-def import_files(
-    memory: Memory, *paths: FilePath, thread: str | None = None, date_order: DateOrder | None = None, embed: bool = True
-) -> IngestReport:
-    """Store the messages of these files, or nothing if any line is bad. Importing them again adds nothing."""
-    return check_files(memory, *paths, thread=thread, date_order=date_order).ingest(memory, embed=embed)
+def check_length(length: int, place: str) -> None:
+    if length > RECORD_CHARACTERS:
+        raise LimitExceeded(f"{place} is longer than {RECORD_CHARACTERS:,} characters, which is the limit. Split it.")
 
 
-def _counted(items: Iterator[Located], progress: Progress | None, done: int = 0) -> Iterator[Located]:
-    for count, item in enumerate(items, done + 1):
-        yield item
-        if progress is not None and count % _REPORT_EVERY == 0:
-            progress(count)
+def thread_of(path: Path) -> PurePosixPath:
+    # A name that is not valid text still has to be stored.
+    return PurePosixPath(os.fsencode(path.resolve().as_posix()).decode(errors="backslashreplace"))
+
+
+@contextmanager
+def open_files(path: Path, encoding: str | None) -> Iterator[tuple[list[File], bool]]:
+    """The files in order of name, and whether they came in a folder or zip. Hidden ones are left out."""
+    try:
+        if path.is_dir():
+            files, archive = [_on_disk(file, encoding) for file in _walk(path)], None
+        elif not path.is_file():
+            cause = "is not a regular file. Save it as one first" if path.exists() else "does not exist"
+            raise InvalidInput(f"{path} {cause}.")
+        elif (archive := _open_zip(path)) is None:
+            files = [_on_disk(path, encoding)]
+        else:
+            files = list(_members(archive, _on_disk(path, encoding)))
+    except OSError as error:
+        raise InvalidInput(f"Cannot read {error.filename or path}: {error.strerror}.") from error
+    try:
+        yield sorted(files, key=lambda file: _natural(str(file.path))), archive is not None or path.is_dir()
+    finally:
+        if archive is not None:
+            archive.close()
+
+
+def _natural(name: str) -> list[str]:
+    return [piece.zfill(20) if piece.isdecimal() else piece for piece in re.split(r"(\d+)", name)]
+
+
+def _is_hidden(name: str) -> bool:
+    return name.startswith(".") or name in ("__MACOSX", "node_modules")
+
+
+def _walk(folder: Path) -> Iterator[Path]:
+    """Links are not followed, so nothing from outside the folder comes in."""
+    for entry in folder.iterdir():
+        if not _is_hidden(entry.name) and not entry.is_symlink():
+            yield from _walk(entry) if entry.is_dir() else filter(Path.is_file, [entry])
+
+
+def _on_disk(path: Path, encoding: str | None) -> File:
+    status = path.stat()
+    # A file that is moved into place keeps its old modification time.
+    return File(thread_of(path), str(path), max(status.st_mtime, status.st_ctime), encoding, lambda: path.open("rb"))
+
+
+def _open_zip(path: Path) -> zipfile.ZipFile | None:
+    with path.open("rb") as file:
+        if file.read(4) not in (b"PK\x03\x04", b"PK\x05\x06"):
+            return None
+    try:
+        return zipfile.ZipFile(path)
+    except (zipfile.BadZipFile, UnicodeError, NotImplementedError) as error:
+        raise InvalidInput(f"{path} is a damaged or unfinished zip ({error}). Download it again.") from error
+
+
+def _members(archive: zipfile.ZipFile, outer: File) -> Iterator[File]:
+    members = [member for member in archive.infolist() if not member.is_dir()]
+    size, packed = sum(member.file_size for member in members), Path(archive.filename or "").stat().st_size
+    if size > min(ZIP_BYTES, max(_SMALL_ZIP, ZIP_RATIO * packed)):
+        raise LimitExceeded(
+            f"{outer.label} expands to {size:,} bytes. The limit is {ZIP_BYTES >> 30} GiB, and {ZIP_RATIO} times the "
+            "zip's own size. If you trust it, unpack it and import the folder."
+        )
+    for member in members:
+        # Slack writes UTF-8 names without the flag that says so, and zipfile then reads them as cp437.
+        flagged = member.flag_bits & 0x800
+        name = (
+            member.filename if flagged else member.filename.encode("cp437", "replace").decode(errors="backslashreplace")
+        )
+        parts = [part for part in name.split("/") if part not in ("", ".")]
+        if not any(map(_is_hidden, parts)):
+            opener = partial(_open_member, archive, member)
+            yield File(outer.path.joinpath(*parts), f"{outer.label}/{name}", outer.modified, outer.encoding, opener)
+
+
+def _open_member(archive: zipfile.ZipFile, member: zipfile.ZipInfo) -> IO[bytes]:
+    if member.flag_bits & 1 or member.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):
+        raise InvalidInput(f"{archive.filename} is encrypted or packed unusually. Unpack it and import the folder.")
+    return archive.open(member)

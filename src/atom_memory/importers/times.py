@@ -1,96 +1,152 @@
-"""The usual spellings of a time. What could mean two things is refused."""
+"""Times as people and programs spell them."""
 
 import re
-import reprlib
 import unicodedata
-from datetime import UTC, datetime, timedelta
-from typing import Literal
+from collections.abc import Callable, Iterable
+from contextlib import suppress
+from datetime import UTC, datetime, timedelta, tzinfo
+from decimal import Decimal
+from typing import Any, Literal
+
+from dateutil import parser
 
 from atom_memory import InvalidInput
 
 DateOrder = Literal["dmy", "mdy"]
 
-_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
-# 1985 to 2128. In so narrow a range the size of a number tells its unit, and 202503010930 is no epoch time.
-_EPOCH_SECONDS = (5e8, 5e9)
-_NUMBER = re.compile(r"[0-9]+(\.[0-9]+)?")
-_COMPACT = re.compile(r"((?:19|20)\d{6})(\d{4}|\d{6})?")
-
-# Not from `calendar`, whose names follow the locale.
-_MONTHS = ("jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec")
-_MONTH = rf"(?P<name>{'|'.join(_MONTHS)})[a-z]*\.?"
-_DAY = r"(?P<day>\d\d?)(?:st|nd|rd|th)?"
-_WEEKDAY = re.compile(r"\b(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*\.?,?|\([月火水木金土日]\)|[月火水木金土日]曜日")
-_DATES = [
-    re.compile(rf"{pattern}(?:(?<=日)|(?!\d))(?:t|,? at |,? )?(?P<clock>.*)")
-    for pattern in (
-        r"(?P<year>\d{4})[-/.](?P<month>\d\d?)[-/.](?P<day>\d\d?)",
-        r"(?P<year>\d{4})年 ?(?P<month>\d\d?)月 ?(?P<day>\d\d?)日",
-        r"(?P<first>\d\d?)[-/.](?P<second>\d\d?)[-/.](?P<year>\d{4})",
-        rf"{_DAY}[- ]{_MONTH},?[- ](?P<year>\d{{4}})",
-        rf"{_MONTH} {_DAY},? (?P<year>\d{{4}})",
-    )
+_NUMBER = re.compile(r"\d+(\.\d+)?")
+_COMPACT = re.compile(r"\d{8}|20\d{10}(\d\d)?")  # such as 202405011330
+_DAY_AND_MONTH = re.compile(r"(?:[A-Za-z]+,? )?(\d{1,2})[/.-](\d{1,2})[/.-](\d{4}|\d{2})(?!\d)")
+_JAPANESE = [
+    (re.compile(r"(\d+)年 ?(\d+)月 ?(\d+)日"), r"\1-\2-\3 "),
+    (re.compile(r"\([月火水木金土日]\)|[月火水木金土日]曜日?"), " "),
+    (re.compile(r"(\d+)時(?:(\d+)分)?(?:(\d+)秒)?"), lambda m: f"{m[1]}:{m[2] or 0:0>2}:{m[3] or 0:0>2}"),
+    (re.compile(r"午前 ?([\d:]+)"), r"\1 AM"),
+    (re.compile(r"午後 ?([\d:]+)"), r"\1 PM"),
+    # dateutil would read GMT+9 the POSIX way, as nine hours behind.
+    (re.compile(r"(?:GMT|UTC) ?(?=[+-]\d)"), ""),
 ]
-_CLOCK = re.compile(
-    r"(?P<before>午前|午後)? ?(?P<hour>\d\d?)[:時](?P<minute>\d\d?)分?(?::?(?P<second>\d\d)(?P<fraction>[.,]\d+)?秒?)?"
-    r" ?(?P<after>[ap]\.?m\.?)? ?(?P<zone>z|utc|gmt|jst)? ?(?P<offset>[-+]\d\d(?::?\d\d)?)?"
-)
-_ZONES = {"z": "Z", "utc": "Z", "gmt": "Z", "jst": "+09:00", None: ""}
+# Only those that mean one thing: CST, BST and IST do not.
+_ZONES = {
+    "UTC": 0,
+    "GMT": 0,
+    "Z": 0,
+    "JST": 9,
+    "KST": 9,
+    "CET": 1,
+    "CEST": 2,
+    "EST": -5,
+    "EDT": -4,
+    "PST": -8,
+    "PDT": -7,
+}
+_EARLIEST_EPOCH = 100_000_000  # 1973
 
 
-def parse_time(value: object, date_order: DateOrder | None = None) -> datetime:
-    """The result is naive when the value names no zone. The host then takes it to be in its own."""
-    text = " ".join(unicodedata.normalize("NFKC", str(value)).split())
-    try:
-        if _NUMBER.fullmatch(text):
-            return _from_number(text)
+def order_shown_by(first: int, second: int) -> DateOrder | None:
+    return "dmy" if first > 12 >= second else "mdy" if second > 12 >= first else None
+
+
+def only_order(shown: Iterable[DateOrder | None], example: str) -> DateOrder:
+    """The order of day and month, if all dates of the file that show one agree."""
+    orders = {order for order in shown if order}
+    if len(orders) != 1:
+        raise _ambiguous(example)
+    return orders.pop()
+
+
+def _ambiguous(example: str) -> InvalidInput:
+    return InvalidInput(
+        f"{example!r} is ambiguous: the day or the month could come first. Write the whole year first, or import with "
+        "--date-order dmy or mdy."
+    )
+
+
+def in_zone(moment: datetime, zone: tzinfo | None) -> datetime:
+    """For a format that gives UTC whatever the writer's day was. Without a zone, that is the machine's."""
+    return moment.astimezone(zone) if moment.tzinfo else moment.replace(tzinfo=zone)
+
+
+def from_epoch(number: float | str, zone: tzinfo | None) -> datetime:
+    """Seconds, or thousandths of them and so on, told apart by size."""
+    number = str(number)
+    seconds = Decimal(number if _NUMBER.fullmatch(number) and len(number) < 40 else 0)
+    for _ in range(3):
+        if seconds >= 1000 * _EARLIEST_EPOCH:
+            seconds /= 1000
+    if not _EARLIEST_EPOCH <= seconds < 1000 * _EARLIEST_EPOCH:
+        raise InvalidInput(f"The time {number[:40]!r} is no count of seconds since 1970. Write it as 2024-05-01 13:30.")
+    return in_zone(datetime(1970, 1, 1, tzinfo=UTC) + timedelta(microseconds=int(seconds * 1_000_000)), zone)
+
+
+class Times:
+    """`all_values` gives every time of the file again. It is asked only to settle the order of day and month."""
+
+    def __init__(self, zone: tzinfo | None, order: DateOrder | None, all_values: Callable[[], Iterable[Any]]) -> None:
+        self._zone, self._order, self._all_values = zone, order, all_values
+        # The last time that was parsed, in a form that depends on neither its spelling nor the chosen zone.
+        self.stamp = ""
+
+    def parse(self, value: Any) -> datetime | None:
+        text = "" if value is None else unicodedata.normalize("NFKC", str(value)).strip()
+        if not text:
+            return None
+        if _NUMBER.fullmatch(text) and not _COMPACT.fullmatch(text):
+            moment = from_epoch(text, self._zone)
+        else:
+            moment = self._spelled(text)
+        if not 1 < moment.year < 9999:
+            raise InvalidInput(f"The time {text!r} is out of range. Leave it empty if it is unknown.")
+        self.stamp = (moment.astimezone(UTC) if moment.tzinfo else moment).isoformat()
+        return moment if moment.tzinfo else moment.replace(tzinfo=self._zone)
+
+    def _spelled(self, text: str) -> datetime:
+        with suppress(ValueError):
+            return datetime.fromisoformat(f"{text[:8]}T{text[8:]}" if text.isdecimal() and text[8:] else text)
+        unreadable = InvalidInput(f"The time {text[:60]!r} is not a whole date. Write it as 2024-05-01 13:30.")
+        if len(text) > 100:
+            raise unreadable
+        day_first = False
+        if match := _DAY_AND_MONTH.match(text):
+            first, second = int(match[1]), int(match[2])
+            shown = order_shown_by(first, second)
+            # 25/03/01 may as well start with its year.
+            if len(match[3]) == 2 and self._order is None:
+                raise _ambiguous(text)
+            if shown and self._order and shown != self._order:
+                raise InvalidInput(f"The time {text!r} does not fit the date order {self._order}.")
+            day_first = first != second and (shown or self._settled_order(text)) == "dmy"
+        for pattern, replacement in _JAPANESE:
+            text = pattern.sub(replacement, text)  # type: ignore[call-overload]
         try:
-            return datetime.fromisoformat(text)
-        except ValueError:
-            return _from_words(" ".join(_WEEKDAY.sub(" ", text.lower()).split()), date_order)
-    except ValueError as error:
-        raise InvalidInput(
-            f"{reprlib.repr(value)} is not a usable time: {error}. Write it as 2025-03-01T09:30:00+09:00."
-        ) from None
+            # The parser fills in what is missing, which two different defaults bring to light.
+            one, other = (
+                parser.parse(text, default=default, dayfirst=day_first, tzinfos=_zone_named)
+                for default in (datetime(2000, 1, 1), datetime(2004, 3, 3))
+            )
+        except (ValueError, OverflowError):
+            raise unreadable from None
+        if one != other:
+            raise unreadable
+        return one
+
+    def _settled_order(self, example: str) -> DateOrder:
+        if self._order is None:
+            matches = (_DAY_AND_MONTH.match(unicodedata.normalize("NFKC", str(v)).strip()) for v in self._all_values())
+            self._order = only_order((order_shown_by(int(m[1]), int(m[2])) for m in matches if m), example)
+        return self._order
 
 
-def _from_number(text: str) -> datetime:
-    if compact := _COMPACT.fullmatch(text):
-        return datetime.fromisoformat(f"{compact[1]}T{compact[2] or '00'}")
-    for per_second in (1, 1e3, 1e6, 1e9):
-        if _EPOCH_SECONDS[0] <= (seconds := float(text) / per_second) < _EPOCH_SECONDS[1]:
-            return _EPOCH + timedelta(seconds=seconds)
-    raise ValueError("as a count since 1970, it is not between 1985 and 2128 in any unit")
+def parse_time(text: str) -> datetime:
+    """One time as a person types it. It is naive unless it has an offset."""
+    if (moment := Times(None, None, tuple).parse(text)) is None:
+        raise InvalidInput("The time is blank. Write it as 2024-05-01 13:30.")
+    return moment
 
 
-def _from_words(text: str, date_order: DateOrder | None) -> datetime:
-    match = next(filter(None, (pattern.fullmatch(text) for pattern in _DATES)), None)
-    if match is None:
-        raise ValueError("it does not start with a date that has a day, a month and a four-digit year")
-    parts = match.groupdict()
-    if "first" in parts:
-        day, month = _day_and_month(int(parts["first"]), int(parts["second"]), date_order, text)
-    else:
-        day, month = int(parts["day"]), _MONTHS.index(parts["name"]) + 1 if "name" in parts else int(parts["month"])
-    return datetime.fromisoformat(f"{parts['year']}-{month:02}-{day:02}T{_iso_clock(parts['clock'] or '0:00')}")
-
-
-def _day_and_month(first: int, second: int, date_order: DateOrder | None, text: str) -> tuple[int, int]:
-    if date_order is None and first != second and max(first, second) <= 12:
-        raise InvalidInput(
-            f"{reprlib.repr(text)} is ambiguous: the day or the month could come first. "
-            "Write the year first, or import with the date order dmy or mdy (--date-order)."
-        )
-    day_first = first > 12 if date_order is None else date_order == "dmy"
-    return (first, second) if day_first else (second, first)
-
-
-def _iso_clock(text: str) -> str:
-    clock = _CLOCK.fullmatch(text)
-    if clock is None:
-        raise ValueError("what follows the date is not a time of day with an offset, UTC or JST")
-    hour = int(clock["hour"])
-    if (half := clock["before"] or clock["after"]) and hour <= 12:
-        hour = hour % 12 + (12 if half.startswith(("午後", "p")) else 0)
-    zone = clock["offset"] or _ZONES[clock["zone"]]
-    return f"{hour:02}:{int(clock['minute']):02}:{clock['second'] or '00'}{clock['fraction'] or ''}{zone}"
+def _zone_named(name: str | None, offset: int | None) -> int | None:
+    if offset is not None or name is None:
+        return offset
+    if name not in _ZONES:
+        raise InvalidInput(f"The time zone {name!r} is unknown or ambiguous. Write an offset, such as +09:00.")
+    return _ZONES[name] * 3600

@@ -1,0 +1,81 @@
+"""Files, folders and zips as a stream of messages."""
+
+import os
+from collections.abc import Iterable, Iterator
+from datetime import tzinfo
+from pathlib import Path
+from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
+
+from atom_memory import InvalidInput, Message
+
+from .files import open_files
+from .formats import read_files
+from .reading import Reading
+from .times import DateOrder
+
+
+class History:
+    """Iterating reads the files anew, and `reading` then tells what that pass found and skipped.
+
+    `timezone` is for times that have no offset of their own. `thread` is for plain messages that name none, in
+    place of their file's path. `only_threads` and `skip_threads` go by id or name.
+    """
+
+    def __init__(
+        self,
+        *paths: str | os.PathLike[str],
+        timezone: str | tzinfo | None = None,
+        encoding: str | None = None,
+        date_order: DateOrder | None = None,
+        thread: str | None = None,
+        only_threads: Iterable[str] = (),
+        skip_threads: Iterable[str] = (),
+    ) -> None:
+        self.paths = [Path(path) for path in paths]
+        try:
+            self._zone = ZoneInfo(timezone) if isinstance(timezone, str) else timezone
+        except (ZoneInfoNotFoundError, ValueError, OSError):
+            raise InvalidInput(f"{timezone!r} is not a time zone. Use a name such as 'Asia/Tokyo'.") from None
+        try:
+            "text".encode(encoding or "utf-8")
+        except LookupError:
+            raise InvalidInput(f"{encoding!r} is not a text encoding. Use a name such as 'cp932'.") from None
+        if date_order not in (None, "dmy", "mdy"):
+            raise InvalidInput(f"The date order is 'dmy' or 'mdy', not {date_order!r}.")
+        self._encoding, self._date_order, self._thread = encoding, date_order, thread
+        self._only, self._skip = _names(only_threads), _names(skip_threads)
+        self.reading = self._new_reading()
+
+    def _new_reading(self) -> Reading:
+        return Reading(self._zone, self._date_order, self._thread, bool(self._only))
+
+    def takes(self, message: Message) -> bool:
+        names = (message.thread, message.thread_name)
+        return self._skip.isdisjoint(names) and not (self._only and self._only.isdisjoint(names))
+
+    def __iter__(self) -> Iterator[Message]:
+        self.reading = reading = self._new_reading()
+        unmatched = self._only | self._skip
+        for path in self.paths:
+            has_text = False
+            with open_files(path, self._encoding) as (files, together):
+                for message in read_files(files, together, reading):
+                    has_text = has_text or bool(message.text.strip())
+                    unmatched.difference_update((message.thread, message.thread_name))
+                    if self.takes(message):
+                        yield message
+                    else:
+                        reading.skip("thread not chosen")
+            if not has_text:
+                skipped = ", ".join(f"{reason}: {number}" for reason, number in reading.skipped.items())
+                details = [f"Skipped: {skipped}."] * bool(skipped) + reading.problems[:1]
+                raise InvalidInput(" ".join([f"{path} holds no messages.", *details]))
+        # A mistyped name would let a private channel in.
+        if unmatched:
+            raise InvalidInput(
+                f"There is no thread {min(unmatched)!r} to choose. A dry run lists those that there are."
+            )
+
+
+def _names(threads: Iterable[str]) -> set[str]:
+    return {threads} if isinstance(threads, str) else set(threads)

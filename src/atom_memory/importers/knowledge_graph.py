@@ -1,0 +1,44 @@
+"""The MCP reference memory server: entities with observations, and relations between entities."""
+
+from collections import Counter
+from collections.abc import Iterator
+from typing import Literal
+
+from pydantic import Field
+
+from atom_memory import Message
+
+from .jsonfile import JsonFile
+from .mirror import mirrored
+from .reading import Reading, Record, Text
+
+
+class Item(Record):
+    type: Literal["entity", "relation"]
+    name: Text = ""
+    entity_type: Text = Field("", alias="entityType")
+    observations: list[Text] = Field(default_factory=list)
+    start: Text = Field("", alias="from")
+    end: Text = Field("", alias="to")
+    relation_type: Text = Field("", alias="relationType")
+
+
+def read(file: JsonFile, reading: Reading) -> Iterator[Message]:
+    """Entities come first, so that links find them. A dangling end of a relation gives no link."""
+    relations: list[Message] = []
+    between: Counter[tuple[str, str]] = Counter()
+
+    def convert(item: Item) -> Iterator[Message]:
+        if item.type == "relation":
+            between[item.start, item.end] += 1
+            id = f"relation {item.start} > {item.end} #{between[item.start, item.end]}"
+            links = {"from": f"entity {item.start}", "to": f"entity {item.end}"}
+            relations.append(Message(f"{item.start} {item.relation_type} {item.end}", id, links=links))
+            return
+        entity = f"entity {item.name}"
+        yield Message(f"{item.name} ({item.entity_type})" if item.entity_type else item.name, entity)
+        for place, observation in enumerate(item.observations, 1):
+            yield Message(f"{item.name}: {observation}", f"observation {item.name} #{place}", links={"about": entity})
+
+    yield from mirrored(file.file, reading, reading.each(file.records(), Item, convert))
+    yield from mirrored(file.file, reading, relations)
