@@ -188,7 +188,7 @@ class _Endpoint:
         try:
             import openai
         except ImportError as error:
-            raise InvalidInput("This needs the openai client. Run: pip install 'atom-memory[openai]'") from error
+            raise InvalidInput("This needs the openai client. In a clone, run: pip install '.[openai]'") from error
         if not isinstance(model, str) or not model.strip():
             raise InvalidInput(f"The model is a name that the endpoint knows, not {model!r}.")
         if not isinstance(timeout, int | float) or not 0 < timeout < math.inf:

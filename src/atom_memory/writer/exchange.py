@@ -14,6 +14,7 @@ from .plans import schema_for
 
 # Enough of a bad reply for the model to see what it did, without paying for a runaway one twice.
 _REJECTED_CHARACTERS = 4000
+_BYTES_FOR_A_FURTHER_FACT = 200
 
 
 @dataclass
@@ -43,14 +44,18 @@ class Exchange:
         may_look_up = self.may_look_up(options)
         if self.step == "extract":
             system, user = prompts.EXTRACT, prompts.transcript(shown)
+            most_changes = 1 + self.new + sum(len(atom.text.encode()) for atom in shown) // _BYTES_FOR_A_FURTHER_FACT
         else:
             system, user = prompts.CONSOLIDATE + prompts.LOOK_UP * may_look_up, prompts.listing(shown, self.new)
+            most_changes = max(self.new, 2)
         messages = [{"role": "system", "content": system}, {"role": "user", "content": user}]
         if self.error is not None:
+            # A model that is shown its own cut-off reply writes the same again.
+            rejected = "(cut off)" if self.truncated else self.rejected or "(nothing)"
             messages += [
-                {"role": "assistant", "content": (self.rejected or "(nothing)")[:_REJECTED_CHARACTERS]},
+                {"role": "assistant", "content": rejected[:_REJECTED_CHARACTERS]},
                 {"role": "user", "content": prompts.REPAIR.format(error=self.error)},
             ]
         identity = sha256(json.dumps([self.refs, self.lookups, messages]).encode()).hexdigest()[:12]
-        schema = schema_for(self.step, len(shown), may_look_up)
+        schema = schema_for(self.step, len(shown), most_changes, may_look_up)
         return ModelRequest(self.step, messages, schema, options.max_output_tokens, identity)

@@ -42,8 +42,11 @@ class Plan(BaseModel):
     lookups: list[str] | None = Field(None, max_length=MOST_LOOKUPS)
 
 
-def schema_for(step: Step, shown: int, may_look_up: bool) -> dict[str, Any]:
-    """In the strict form that constrained decoding needs: every property required, and no others."""
+def schema_for(step: Step, shown: int, most_changes: int, may_look_up: bool) -> dict[str, Any]:
+    """In the strict form that constrained decoding needs: every property required, and no others.
+
+    Every list has a bound, since a weak model otherwise repeats itself until it is cut off.
+    """
     number = {"type": "integer", "minimum": 1, "maximum": shown}
     string = {"type": "string"}
     link = _object(role=string, to=string, required={"type": "boolean"})
@@ -53,17 +56,18 @@ def schema_for(step: Step, shown: int, may_look_up: bool) -> dict[str, Any]:
             "op": {"type": "string", "enum": ["create", "revise", "supersede"]},
             "target": {"type": ["integer", "null"]},
         }
-    change = _object(**head, id=string, text=string, cites={**_array(number), "minItems": 1}, links=_array(link))
-    lookups = {"lookups": {**_array(string), "maxItems": MOST_LOOKUPS}} if may_look_up else {}
-    return _object(changes=_array(change), **lookups)
+    cites = {**_array(number, min(shown, 30)), "minItems": 1}
+    change = _object(**head, id=string, text=string, cites=cites, links=_array(link, 4))
+    lookups = {"lookups": _array(string, MOST_LOOKUPS)} if may_look_up else {}
+    return _object(changes=_array(change, most_changes), **lookups)
 
 
 def _object(**properties: Any) -> dict[str, Any]:
     return {"type": "object", "properties": properties, "required": list(properties), "additionalProperties": False}
 
 
-def _array(items: dict[str, Any]) -> dict[str, Any]:
-    return {"type": "array", "items": items}
+def _array(items: dict[str, Any], most: int) -> dict[str, Any]:
+    return {"type": "array", "items": items, "maxItems": most}
 
 
 def parse_plan(reply: str, truncated: bool, step: Step, shown: Sequence[Atom], may_look_up: bool) -> Plan:
