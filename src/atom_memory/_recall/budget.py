@@ -24,6 +24,8 @@ class Budget:
         self._units: list[list[Entry]] = []
         self._headings: dict[Group, int] = {}
         self._exact: tuple[str, list[Entry]] | None = ("", [])
+        # Some tokenizers add start and end tokens to every text that they count.
+        self._overhead = self._count("")
 
     def _count(self, text: str) -> int:
         count = self._tokenizer(text)
@@ -40,8 +42,9 @@ class Budget:
         new = [entry for entry in unit if entry.key not in self.entries]
         estimate = 0
         if new:
-            group = self._renderer.group(new[0])
-            estimate = self._count(self._renderer.render(new)[0] + "\n") - self._headings.get(group, 0)
+            text, (first, *_) = self._renderer.render(new)
+            group = self._renderer.group(first)
+            estimate = self._count(text + "\n") - self._headings.get(group, 0)
         if self.used + estimate > self.tokens:
             self._recount()
         if self.used + estimate <= self.tokens:
@@ -52,12 +55,18 @@ class Budget:
         self._units.append(unit)
         self.entries = _joined(self.entries, unit)
         if new and group not in self._headings:
-            self._headings[group] = self._count(self._renderer.heading(new[0]) + "\n") if any(group[1:]) else 0
+            self._headings[group] = self._heading_cost(first) if any(group[1:]) else 0
         return True
+
+    def _heading_cost(self, entry: Entry) -> int:
+        return self._count(self._renderer.heading(entry) + "\n") - self._overhead
 
     def _fits_exactly(self, unit: list[Entry], new: list[Entry], estimate: int) -> bool:
         may_share_quotes = any(entry.row.cites_json for entry in new)
-        if self.used + estimate - _SLACK * len(new) > self.tokens and not may_share_quotes:
+        # An entry that is there already can move under this claim, and then its own heading goes.
+        freed = sum(self._heading_cost(entry) for entry in unit if entry.key in self.entries)
+        least = self.used + estimate - self._overhead - freed - _SLACK * len(new)
+        if self.entries and least > self.tokens and not may_share_quotes:
             return False
         rendered = self._renderer.render(_joined(dict(self.entries), unit).values())
         if (count := self._count(rendered[0])) > self.tokens:
