@@ -11,6 +11,7 @@ from .._model.errors import InvalidInput
 from .._model.revision import ACTIVE, PLAIN, RETIRED, Revision, StoredLink
 from .._model.settings import Limits
 from .._model.times import Calendar
+from .._storage.log import note_edit
 from .._storage.tombstones import blocked
 from .intents import check_values, digest_of
 from .stage import Stage
@@ -135,9 +136,21 @@ def _update(stage: Stage, message: Incoming, rows: list[Revision]) -> str:
     if is_older or (not is_newer and any(row.digest == digest for row in rows)):
         return "unchanged"
     if message.text == "".join(heads[part].text for part in sorted(heads) if heads[part].state == ACTIVE):
+        if is_newer:
+            rows.append(_note_edit(stage, heads[0], message.values["edited"]))
         return "unchanged"
     _stage_passages(stage, message, heads, rows)
     return "deleted" if message.deleted else "revised"
+
+
+def _note_edit(stage: Stage, head: Revision, edited: int) -> Revision:
+    """An edit that changed no text is no revision. Unrecorded, it would seem new at every import, and undo changes."""
+    head = head._replace(edited=edited)
+    if head.seq < stage.base.position:
+        note_edit(stage.base.log.db, stage.base.policy.id, head.seq, edited)
+    else:
+        stage.snapshot.stage(head)
+    return head
 
 
 def _stage_passages(stage: Stage, message: Incoming, heads: dict[int, Revision], rows: list[Revision]) -> None:

@@ -171,5 +171,10 @@ def append(transaction: Transaction, policy_id: int, rows: Sequence[Revision]) -
         )
 
 
+def note_edit(db: Executor, policy_id: int, seq: int, edited: int) -> None:
+    """The one column that changes in place. Only `ingest` reads it, so no snapshot or index can tell."""
+    db.query("UPDATE revisions SET edited = ? WHERE policy = ? AND seq = ?", (edited, policy_id, seq))
+
+
 def save_operation(transaction: Transaction, policy_id: int, key: bytes, seqs: range) -> None:
     transaction.query("INSERT INTO operations VALUES (?, ?, ?, ?)", (policy_id, key, seqs.start, seqs.stop))
