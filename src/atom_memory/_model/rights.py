@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any, Literal, Protocol
 
-from .checks import check_list, check_name
+from .checks import check_choice, check_list, check_name
 from .errors import AccessDenied
 
 Actor = Literal["human", "input-adapter", "agent"]
@@ -33,8 +33,9 @@ class Grant:
             subject=check_name(subject, "The subject"),
             read=check_policies(read, "read"),
             write=check_policies(write, "write"),
-            can_ingest_source=can_ingest_source,
-            can_purge=can_purge,
+            # The string "false" is true, and would grant the right.
+            can_ingest_source=check_choice(can_ingest_source, "can_ingest_source", (True, False)),
+            can_purge=check_choice(can_purge, "can_purge", (True, False)),
         )
 
 

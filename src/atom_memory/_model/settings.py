@@ -27,6 +27,8 @@ class Ranking:
     use_half_life: timedelta = timedelta(days=7)
 
     def __post_init__(self) -> None:
+        if not isinstance(self.roles, Mapping):
+            raise InvalidInput(f"Ranking.roles must map roles to weights, and is a {type(self.roles).__name__}.")
         weights = {f.name: getattr(self, f.name) for f in fields(self) if f.type is float}
         for name, weight in (*weights.items(), *self.roles.items()):
             if not isinstance(weight, int | float) or not math.isfinite(weight) or weight < 0:

@@ -38,6 +38,9 @@ class Where:
         for origin in self.values("origin") or ():
             if origin not in ORIGINS:
                 raise InvalidInput(f"Where.origin is one of {', '.join(ORIGINS)}, not {origin!r}.")
+        for name, bound in (("since", self.since), ("until", self.until)):
+            if not isinstance(bound, datetime | None):
+                raise InvalidInput(f"Where.{name} must be a datetime, not {type(bound).__name__}.")
         if self.text is not None:
             check_string(self.text, "Where.text")
         if self.metadata is not None:

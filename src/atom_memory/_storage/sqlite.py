@@ -251,6 +251,9 @@ def _create_private(path: Path) -> str:
         path.parent.mkdir(parents=True, exist_ok=True)
         with suppress(FileExistsError):
             os.close(os.open(path, os.O_CREAT | os.O_EXCL | os.O_WRONLY, 0o600))
+        # SQLite takes a file of one byte for an empty one, and would overwrite it.
+        if path.stat().st_size == 1:
+            raise StorageError(f"Cannot use the store {path}. {_ADVICE[apsw.NotADBError]}")
         return _name(path)
     except (OSError, ValueError, RuntimeError) as error:
         raise StorageError(f"Cannot create the store {path}: {error}. Choose a writable folder.") from error
