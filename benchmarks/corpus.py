@@ -49,7 +49,7 @@ def thread_name(number: int) -> str:
 
 def build_corpus(chats: Sequence[Chat], embedder: Embedder, *, size: int, queries: int, seed: int = 0) -> Corpus:
     random = np.random.default_rng(seed)
-    sentences = _sentences(chats)
+    sentences = sentences_of(chats)
     recipes = _recipes(sentences, size, random)
     sentence_vectors = embedder.embed(sentences, "document")
     vectors = np.empty((size, embedder.dimensions), dtype=np.float32)
@@ -61,7 +61,7 @@ def build_corpus(chats: Sequence[Chat], embedder: Embedder, *, size: int, querie
     return Corpus(_turns(list(recipes), authors, random), _unit(vectors), asked, _unit(embedder.embed(asked, "query")))
 
 
-def _sentences(chats: Sequence[Chat]) -> list[str]:
+def sentences_of(chats: Sequence[Chat]) -> list[str]:
     texts = (" ".join(turn.text.split()) for chat in chats for turn in chat.turns)
     pieces = (piece for text in texts for piece in re.split(r"(?<=[.!?]) ", text))
     return list(dict.fromkeys(piece for piece in pieces if len(piece) in _SENTENCE_LENGTHS))
