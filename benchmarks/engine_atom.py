@@ -40,9 +40,10 @@ class PrecomputedEmbedder:
         return self._vectors[[self._rows[text] for text in texts]]
 
 
-def build(folder: Path, corpus: Corpus) -> float:
+def build(folder: Path, corpus: Corpus, embedder_id: str = PrecomputedEmbedder.id) -> float:
     """Store and index the corpus, and return the seconds taken."""
     embedder = PrecomputedEmbedder(corpus.vectors.shape[1], corpus)
+    embedder.id = embedder_id
     messages = [am.Message(**turn._asdict()) for turn in corpus.turns]
     start = perf_counter()
     with am.open(folder / FILE, embedder=embedder) as memory:

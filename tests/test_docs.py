@@ -65,7 +65,8 @@ def test_a_shell_session_prints_what_its_page_shows(session):
 def test_a_command_is_documented_with_its_options(name):
     page = page_text("cli.md")
     assert re.search(rf"^\| `{name}[ `]", page, re.MULTILINE)
-    options = [param.opts[0] for param in cli.commands[name].params if isinstance(param, click.Option)]
+    commands = getattr(cli.commands[name], "commands", {name: cli.commands[name]}).values()
+    options = [param.opts[0] for command in commands for param in command.params if isinstance(param, click.Option)]
     assert [option for option in options if not re.search(rf"`{option}[ `]", page)] == []
 
 

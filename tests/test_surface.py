@@ -24,6 +24,7 @@ def test_every_error_has_its_own_code():
     exported = [getattr(am, name) for name in am.__all__]
     errors = [value for value in exported if isinstance(value, type) and issubclass(value, Exception)]
     assert all(issubclass(error, am.AtomMemoryError) for error in errors)
+    errors.remove(am.ReplayPurged)  # To a caller, it is a NotFound like any other.
     assert len({error.code for error in errors}) == len(errors) > 10
 
 

@@ -3,10 +3,12 @@
 from importlib import import_module
 from typing import TYPE_CHECKING
 
+from ._api.asynchronous import AsyncDraft, AsyncMemory
 from ._api.backlog import Backlog
 from ._api.draft import Draft
 from ._api.host import MemoryHost, open
 from ._api.memory import Memory
+from ._api.tokens import IssuedToken, Tokens
 from ._embedding import LocalEmbedder
 from ._model.atoms import Atom, AtomLink, Cite, Link, Local
 from ._model.changes import Compose, Create, Message, Retire, Revise, Supersede
@@ -24,6 +26,7 @@ from ._model.errors import (
     LeaseLost,
     LimitExceeded,
     NotFound,
+    ReplayPurged,
     RevisionConflict,
     StorageError,
     SuccessorConflict,
@@ -66,6 +69,8 @@ if TYPE_CHECKING:
 
 __all__ = [
     "AccessDenied",
+    "AsyncDraft",
+    "AsyncMemory",
     "Atom",
     "AtomLink",
     "AtomMemoryError",
@@ -94,6 +99,7 @@ __all__ = [
     "InputToken",
     "Inspection",
     "InvalidInput",
+    "IssuedToken",
     "LeaseLost",
     "LimitExceeded",
     "Limits",
@@ -119,6 +125,7 @@ __all__ = [
     "Recall",
     "Receipt",
     "Regeneration",
+    "ReplayPurged",
     "RequestRejected",
     "Retire",
     "Revise",
@@ -127,6 +134,7 @@ __all__ = [
     "StorageError",
     "SuccessorConflict",
     "Supersede",
+    "Tokens",
     "Via",
     "Where",
     "WriteOutcome",

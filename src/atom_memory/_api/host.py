@@ -24,6 +24,7 @@ from . import archiving
 from .binding import Binding
 from .memory import Memory
 from .store import Store
+from .tokens import Tokens
 
 Target = str | os.PathLike[str]
 
@@ -57,6 +58,13 @@ class MemoryHost:
         limits: Limits | None = None,
         snapshots: bool = True,
     ) -> None:
+        for name, function in (("tokenizer", tokenizer), ("generator", generator), ("clock", clock)):
+            if function is not None and not callable(function):
+                raise InvalidInput(f"{name} must be a function, not {type(function).__name__}.")
+        if not isinstance(ranking, Ranking | None) or not isinstance(limits, Limits | None):
+            raise InvalidInput("ranking must be a Ranking, and limits a Limits.")
+        if authority is not None and not hasattr(authority, "resolve"):
+            raise InvalidInput("An authority needs a method `resolve`, from a credential to its Grant.")
         self.authority = LocalAuthority() if authority is None else authority
         ranking, limits = ranking or Ranking(), limits or Limits()
         calendar = Calendar(check_zone(timezone), clock or local_now)
@@ -74,6 +82,7 @@ class MemoryHost:
             limits,
             None if snapshots else limits.manifest,
         )
+        self.tokens = Tokens(self._store)
 
     def __enter__(self) -> Self:
         return self

@@ -27,15 +27,23 @@ _STORED = {"active": ACTIVE, "stale": ACTIVE, "retired": RETIRED, "superseded": 
 
 
 def list_atoms(
-    view: View, where: Where | None, limit: int, cursor: str | None, state: ListedState, as_of: datetime | None
+    view: View,
+    where: Where | None,
+    limit: int,
+    cursor: str | None,
+    state: ListedState,
+    as_of: datetime | None,
+    newest_first: bool,
 ) -> Page:
     check_count(limit, "limit", 1, view.store.limits.page)
     check_choice(state, "state", _STORED)
-    identity, width = ("list", view.names, where, state, as_of), len(view.policies)
-    *positions, first_place, first_root = [0, 0] if cursor is None else read_cursor(identity, cursor, width + 2)
+    identity, width = ("list", view.names, where, state, as_of, newest_first), len(view.policies)
+    *positions, first_place, first = [0, 0] if cursor is None else read_cursor(identity, cursor, width + 2)
     with view.scopes(view.indexes(vectors=False), where, None, as_of, positions or None) as scopes:
         heads = [
-            _heads(view, scope, where, state, first_root if place == first_place else 0)[: limit + 1].tolist()
+            _heads(view, scope, where, state, newest_first, first if cursor and place == first_place else None)[
+                : limit + 1
+            ].tolist()
             for place, scope in enumerate(scopes)
         ]
 
@@ -51,8 +59,8 @@ def list_atoms(
         items += present_all(snapshot, rows, view.store.calendar)
         shown += [(place, row) for row in rows]
         if len(seqs) > room:
-            next_root = int(scopes[place].index.columns["root"][seqs[room]])
-            next_cursor = write_cursor(identity, [*(scope.snapshot.position for scope in scopes), place, next_root])
+            following = seqs[room] if newest_first else int(scopes[place].index.columns["root"][seqs[room]])
+            next_cursor = write_cursor(identity, [*(scope.snapshot.position for scope in scopes), place, following])
             break
         room -= len(seqs)
     receipt = receipt_for(view, scopes, [(place, row.seq) for place, row in shown])
@@ -89,13 +97,20 @@ def _by_snapshot(found: Sequence[tuple[Snapshot, Revision]]) -> dict[Snapshot, l
     return groups
 
 
-def _heads(view: View, scope: Scope, where: Where | None, state: ListedState, first_root: int) -> Array:
-    snapshot = scope.snapshot
-    heads = scope.frame.head[first_root : snapshot.end]
-    heads = heads[heads >= 0]
+def _heads(
+    view: View, scope: Scope, where: Where | None, state: ListedState, newest_first: bool, first: int | None
+) -> Array:
+    """From the root `first` upwards or, when newest first, from that seq downwards."""
+    snapshot, columns = scope.snapshot, scope.index.columns
     allowed = scope.allowed
     if state == "retired":
         allowed = matching(scope.index, snapshot, where or Where(), view.store.calendar)
-    heads = heads[allowed[heads] & (scope.index.columns["state"][heads] == _STORED[state])]
-    listed: Array = heads[np.isin(heads, snapshot.log.stale_heads(snapshot.position))] if state == "stale" else heads
+    seqs = np.flatnonzero(allowed)
+    roots = columns["root"][seqs]
+    kept = (scope.frame.head[roots] == seqs) & (columns["state"][seqs] == _STORED[state])
+    if state == "stale":
+        kept &= np.isin(seqs, snapshot.log.stale_heads(snapshot.position))
+    if first is not None:
+        kept &= seqs <= first if newest_first else roots >= first
+    listed: Array = seqs[kept][::-1] if newest_first else seqs[kept][roots[kept].argsort(kind="stable")]
     return listed

@@ -10,7 +10,7 @@ from typing import Literal, Self, Unpack
 
 from .._commit.intents import check_change
 from .._commit.messages import check_message
-from .._lineage.sources import cited_sources
+from .._lineage.sources import cited_sources, inputs_of
 from .._lineage.tokens import check_basis, digest_payload, make_token
 from .._model.atoms import Atom
 from .._model.changes import Change, ContentOptions, Create, Message, Retire, Revise
@@ -198,9 +198,10 @@ class Memory:
         cursor: str | None = None,
         state: listing.ListedState = "active",
         as_of: datetime | None = None,
+        newest_first: bool = False,
     ) -> Page:
-        """Atoms in the order in which they were first written."""
-        return listing.list_atoms(self._view(), where, limit, cursor, state, as_of)
+        """Atoms in the order in which they were first written or, with `newest_first`, last changed."""
+        return listing.list_atoms(self._view(), where, limit, cursor, state, as_of, newest_first)
 
     def get(self, refs: str | Iterable[str], *, version: Literal["observed", "latest"] = "observed") -> Page:
         """These atoms in the order given, whatever their state, under one receipt."""
@@ -215,6 +216,11 @@ class Memory:
         """The source atoms that this revision cites, directly or through others, as they were when cited."""
         snapshot, row = self._view().find(ref)
         return present_all(snapshot, cited_sources(snapshot, row), self._store.calendar)
+
+    def inputs(self, ref: str) -> builtins.list[Atom]:
+        """All that the model had in view when it wrote this revision, as it was then."""
+        snapshot, row = self._view().find(ref)
+        return present_all(snapshot, inputs_of(snapshot, [row]), self._store.calendar)
 
     def status(self) -> builtins.list[Status]:
         """The figures of each policy that this connection reads."""

@@ -6,7 +6,7 @@ from hashlib import blake2b
 from .._index.segment import weight_of
 from .._lineage.outdating import reach_of
 from .._lineage.tokens import verify
-from .._model.errors import IdempotencyConflict, NotFound
+from .._model.errors import IdempotencyConflict, ReplayPurged
 from .._model.revision import Revision
 from .._storage import log, policies, records
 from .._storage.database import Transaction
@@ -20,6 +20,8 @@ def commit(transaction: Transaction, stage: Stage) -> Policy:
     """Returns the policy as it stands afterwards."""
     base, rows = stage.base, stage.snapshot.staged
     policy = base.policy
+    for seq, edited in stage.edits.items():
+        log.note_edit(transaction, policy.id, seq, edited)
     if not rows:
         return policy
     for token in stage.witnesses.values():
@@ -78,7 +80,9 @@ def replay(snapshot: Snapshot, key: bytes, digests: Sequence[int]) -> list[Revis
         return None
     rows = list(snapshot.rows(seqs).values())
     if len(rows) < len(seqs):
-        raise NotFound("What was written under this idempotency key has been purged. Use a new key to write it again.")
+        raise ReplayPurged(
+            "What was written under this idempotency key has been purged. Use a new key to write it again."
+        )
     if [row.digest for row in rows] != list(digests):
         raise IdempotencyConflict("This idempotency key was used for other content. Use a new key for a new write.")
     return rows

@@ -11,7 +11,6 @@ from .._model.errors import InvalidInput
 from .._model.revision import ACTIVE, PLAIN, RETIRED, Revision, StoredLink
 from .._model.settings import Limits
 from .._model.times import Calendar
-from .._storage.log import note_edit
 from .._storage.tombstones import blocked
 from .intents import check_values, digest_of
 from .stage import Stage
@@ -147,7 +146,7 @@ def _note_edit(stage: Stage, head: Revision, edited: int) -> Revision:
     """An edit that changed no text is no revision. Unrecorded, it would seem new at every import, and undo changes."""
     head = head._replace(edited=edited)
     if head.seq < stage.base.position:
-        note_edit(stage.base.log.db, stage.base.policy.id, head.seq, edited)
+        stage.edits[head.seq] = edited
     else:
         stage.snapshot.stage(head)
     return head

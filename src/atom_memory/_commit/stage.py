@@ -29,6 +29,7 @@ class Stage:
         self.now, self.utc_offset = now
         self.committed = max(self.now, base.policy.committed)
         self.changed: set[int] = set()
+        self.edits: dict[int, int] = {}  # times of edits that changed no text, by seq
         self.superseding: set[int] = set()
         self.witnesses: dict[int, InputToken] = {}  # of changes that add no text, and so no lineage
         self.tokens: dict[int, InputToken] = {}  # by record

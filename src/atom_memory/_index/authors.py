@@ -61,7 +61,7 @@ def _stands_alone(text: str, start: int, end: int) -> bool:
     """The author 林 is not named in 森林, nor アキ in アキレス, nor Will in "who will go"."""
     name = text[start:end]
     if name.casefold() in STOP_WORDS:
-        return name.istitle() and start > 0 and len(name) > 1
+        return len(name) > 1 and ((name.istitle() and start > 0) or name == text.strip(" ?"))
     joined_before = start > 0 and _SAME_SCRIPT.match(text, start - 1)
     joined_after = _SAME_SCRIPT.match(text, end - 1) and (len(name) == 1 or not "\u3400" <= name[-1] <= "\u9fff")
     return not joined_before and not joined_after

@@ -1,6 +1,7 @@
 """`Where` as a mask over a policy's revisions."""
 
 import json
+from dataclasses import replace
 
 import numpy as np
 
@@ -33,6 +34,15 @@ def matching(index: PolicyIndex, snapshot: Snapshot, where: Where, calendar: Cal
         mask &= columns["time"][:size] >= calendar.encode(where.since, "Where.since")[0]
     if where.until is not None:
         mask &= columns["time"][:size] < calendar.encode(where.until, "Where.until")[0]
+    threads, ids = where.values("thread"), where.values("message_id")
+    if threads is not None and ids is not None and all(ids):
+        # With its thread, storage finds a message without a scan.
+        stored = (row for thread in threads for row in snapshot.log.of_messages(thread, ids))
+        seqs = [row.seq for row in stored if row.seq < snapshot.position]
+        named = np.zeros(size, bool)
+        named[seqs + [row.seq for row in snapshot.staged if row.message_id in ids]] = True
+        mask &= named
+        where = replace(where, message_id=None)
     if where.text or where.metadata or where.message_id is not None:
         mask &= _scanned(index, snapshot, where)
     return mask

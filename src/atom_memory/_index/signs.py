@@ -8,70 +8,75 @@ from typing import Any
 
 import numpy as np
 
-from .arrays import Array, grown
+from .arrays import Array, distinct, grown
 
 _CENTRE_SAMPLE = 2048
 _CHUNK = 256
-_LEAST_BACKLOG = 256
+_LEAST_STEP = 256
 
 
 class SignScanner:
+    """Covers the seqs below a boundary. Both that and the centre follow from the data alone, so processes agree."""
+
     def __init__(self, dimensions: int) -> None:
         self._width = -(-dimensions // 8) * 8
         self._signs: Array = np.zeros((1, self._width // 8), np.uint8)
-        self._centre: Array | None = None
+        self._centre: Array = np.zeros(dimensions, np.float32)
         self._index: Any = None
-        self._scanned = 0
+        self._boundary = self._end = self._scanned = 0
         self._backlog: list[Array] = []
 
     def note(self, seqs: Array) -> None:
-        """These revisions now have vectors. Until there are enough for a rebuild, every scan returns them."""
+        """These revisions now have vectors. Until the index has them, every scan returns them."""
         self._backlog.append(seqs)
+        self._end = max(self._end, int(seqs.max(initial=-1)) + 1)
 
     def scan(self, codes: Array, scales: Array, query: Array, count: int, allowed: Array, allowed_count: int) -> Array:
         import faiss
 
         if len(self._backlog) != 1:
             self._backlog = [np.concatenate([np.empty(0, np.intp), *self._backlog])]
-        if len(self._backlog[0]) > max(_LEAST_BACKLOG, self._scanned // 256):
-            self._rebuild(codes, scales)
+        step = max(_LEAST_STEP, 1 << self._end.bit_length() >> 9)
+        if (boundary := self._end // step * step) > self._boundary or len(self._backlog[0]) > 2 * step:
+            self._rebuild(codes, scales, boundary)
         found = self._backlog[0]
-        if self._centre is not None:
+        if self._index is not None:
             padded = np.zeros((1, self._width), np.float32)
             padded[0, : len(query)] = query - self._centre
             params = None
             # A selector slows the scan by half. Where most rows are wanted anyway, the rest are dropped afterwards.
-            if min(allowed_count, self._scanned) < 0.8 * self._index.ntotal:
+            if min(allowed_count, self._scanned) < 0.8 * self._boundary:
                 bits = np.packbits(allowed & (scales[: len(allowed)] > 0), bitorder="little")
                 params = faiss.SearchParameters(sel=faiss.IDSelectorBitmap(bits))
-            scanned = self._index.search(padded, count, params=params)[1][0]
-            found = np.union1d(found, scanned) if len(found) else scanned
+            found = distinct(np.concatenate([found, self._index.search(padded, count, params=params)[1][0]]))
         found = found[(found >= 0) & (found < len(allowed))]
         wanted: Array = found[allowed[found]]
         return wanted
 
-    def _rebuild(self, codes: Array, scales: Array) -> None:
+    def _rebuild(self, codes: Array, scales: Array, boundary: int) -> None:
         import faiss
 
-        [seqs], self._backlog = self._backlog, [np.empty(0, np.intp)]
-        if self._centre is None:
-            # Sentence vectors share a large common part, which would fix most signs.
-            sample = np.sort(seqs)[:: -(-len(seqs) // _CENTRE_SAMPLE)]
-            self._centre = (codes[sample] * scales[sample, None]).mean(axis=0)
-        size = max(int(seqs.max()) + 1, self._index.ntotal if self._index else 0)
-        self._signs = grown(self._signs, size)
+        [waiting] = self._backlog
+        seqs, self._backlog = waiting[waiting < boundary], [waiting[waiting >= boundary]]
+        if boundary.bit_length() != self._boundary.bit_length() or len(seqs) > self._scanned:
+            # Sentence vectors share a large common part, which would fix most signs. It is found anew at each doubling.
+            seqs, self._scanned = np.flatnonzero(scales[:boundary]), 0
+            early = seqs[: max(int(seqs.searchsorted(1 << boundary.bit_length() >> 1)), _LEAST_STEP)]
+            if len(sample := early[:: len(early) // _CENTRE_SAMPLE + 1]):
+                self._centre = (codes[sample] * scales[sample, None]).mean(axis=0)
+        self._signs = grown(self._signs, boundary)
         for start in range(0, len(seqs), _CHUNK):
             chunk = seqs[start : start + _CHUNK]
             vectors = codes.take(chunk, axis=0).astype(np.float32)
             vectors *= scales[chunk, None]
             self._signs[chunk] = np.packbits(vectors > self._centre, axis=1, bitorder="little")
-        self._scanned += len(seqs)
+        self._boundary, self._scanned = boundary, self._scanned + len(seqs)
 
         plain = faiss.IndexPQ(self._width, self._width // 4, 4, faiss.METRIC_INNER_PRODUCT)
         patterns = (np.arange(16)[:, None] >> np.arange(4) & 1).astype(np.float32) * 2 - 1
         faiss.copy_array_to_vector(np.tile(patterns.ravel(), self._width // 4), plain.pq.centroids)
         plain.is_trained = True
-        plain.add_sa_codes(self._signs[:size])
+        plain.add_sa_codes(self._signs[:boundary])
         self._index = faiss.IndexPQFastScan(plain)
         # The fast-scan index keeps a pointer into the plain one's codes.
         self._index.referenced_objects = [plain]

@@ -23,6 +23,11 @@ STOP_WORDS = frozenset(
     what when where which while who whom whose why will with would wouldn you your yours yourself""".split()  # noqa: SIM905
 )
 
+# Japanese endings and particles, which a question shares with any polite sentence.
+_GRAMMAR = """ます ませ せん まし した して です でし しょ ょう すか たか から ので のは
+    のか には では とは てい いる って った ある され れた れて でき きま"""
+_STOP_PAIRS = np.array(sorted((ord(a) << 21 | ord(b)) << 1 for a, b in map(tuple, _GRAMMAR.split())), np.uint64)
+
 # Thai and Lao, Myanmar, Khmer, kana, and Hangul.
 _PAIRED = ((0x0E01, 0x0EFF), (0x1000, 0x109F), (0x1780, 0x17FF), (0x3041, 0x30FA), (0x30FC, 0x30FF), (0xAC00, 0xD7A3))
 # An ideograph can be a word alone.
@@ -86,7 +91,9 @@ def terms_of(texts: Sequence[str]) -> tuple[Array, Array]:
     alone = np.flatnonzero(kinds & _ALONE)
     pairs = np.flatnonzero(kinds[:-1] & kinds[1:] & _IN_PAIRS)
     one, shift = np.uint64(1), np.uint64(21)
+    pair_terms = (points[pairs] << shift | points[pairs + 1]) << one
+    pair_terms |= _STOP_PAIRS.take(_STOP_PAIRS.searchsorted(pair_terms), mode="clip") == pair_terms
     return (
-        np.concatenate([terms, points[alone] << one, (points[pairs] << shift | points[pairs + 1]) << one]),
+        np.concatenate([terms, points[alone] << one, pair_terms]),
         np.concatenate([places, place_of[alone], place_of[pairs]]),
     )

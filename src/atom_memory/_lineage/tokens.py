@@ -82,7 +82,8 @@ def verify(snapshot: Snapshot, token: InputToken, changing: Collection[int]) -> 
     if token.policy_ids - {snapshot.policy.id}:
         raise AccessDenied(
             f"This token saw atoms that are not in the policy {snapshot.policy.name!r}, so its outputs cannot be "
-            "stored there. Generate from a connection that reads only that policy."
+            "stored there. Generate from a connection that reads only that policy, and read again if it has "
+            "been purged."
         )
     # The rest are revisions of this very commit, seen in its draft.
     stored = {key: position for key, position in token.inputs.items() if key[0] < snapshot.position}

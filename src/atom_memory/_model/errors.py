@@ -4,6 +4,7 @@ AtomMemoryError
 ├── InvalidInput
 │   └── LimitExceeded
 ├── NotFound
+│   └── ReplayPurged
 ├── AccessDenied
 ├── RevisionConflict
 ├── IdempotencyConflict
@@ -42,6 +43,10 @@ class NotFound(AtomMemoryError):
     """A ref is invented, purged or outside the caller's policies. Which of these is never told."""
 
     code = "NOT_FOUND"
+
+
+class ReplayPurged(NotFound):
+    """What was first written under an idempotency key has been purged."""
 
 
 class AccessDenied(AtomMemoryError):

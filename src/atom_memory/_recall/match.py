@@ -1,5 +1,6 @@
 """Gathers candidates, and scores how well each one's own text matches."""
 
+import unicodedata
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -21,6 +22,7 @@ _WITH_NEIGHBOURS = 4
 _FLOOR_SAMPLE = 64
 # The match of an atom that has nothing for it but being the least similar, or its author or date.
 _FAINT = 0.02
+_WIDE = {code: code + 0xFEE0 for code in range(0x21, 0x7F)}
 
 
 class Matches(NamedTuple):
@@ -58,8 +60,11 @@ def find_matches(
 def _word_scores(scopes: Sequence[Scope], probe: Probe, calendar: Calendar) -> list[WordScores]:
     if len(probe.terms):
         return score_words(scopes, probe)
-    # A query such as "%" has no terms, and is looked for as it stands.
-    masks = [matching(s.index, s.snapshot, Where(text=probe.text.strip()), calendar) for s in scopes]
+    # A query such as "%" has no terms, and is looked for as it stands, in either width.
+    typed = probe.text.strip()
+    narrow = unicodedata.normalize("NFKC", typed)
+    forms = [Where(text=form) for form in {typed, narrow, narrow.translate(_WIDE)}]
+    masks = [np.any([matching(s.index, s.snapshot, form, calendar) for form in forms], axis=0) for s in scopes]
     return [WordScores(mask.astype(np.float32), np.flatnonzero(mask), 1) for mask in masks]
 
 

@@ -50,7 +50,7 @@ class Query:
 def parse_query(
     text: str, side_texts: Sequence[str], side_weight: float, authors: Sequence[Authors], asker: str, today: date
 ) -> Query:
-    text = unicodedata.normalize("NFKC", text)
+    typed, text = text, unicodedata.normalize("NFKC", text)
     named: list[set[int]] = []
     name_spans: set[tuple[int, int]] = set()
     first_person = _FIRST_PERSON.search(text)
@@ -70,7 +70,7 @@ def parse_query(
         probe = Probe(rest, np.concatenate([topical, of_names]), weights, 1.0)
     else:
         terms = distinct(terms[places == (1 if names else 0)])
-        probe = Probe(text, terms, np.ones(len(terms)), 1.0)
+        probe = Probe(typed, terms, np.ones(len(terms)), 1.0)
     return Query(
         [probe, *_side_probe(side_texts, side_weight)], named, name_terms, find_periods(text, today), not len(topical)
     )

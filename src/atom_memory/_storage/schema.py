@@ -1,4 +1,4 @@
-"""The tables. Every key starts with the policy."""
+"""The tables. Apart from the credentials, every key starts with the policy."""
 
 import re
 
@@ -125,3 +125,7 @@ CREATE INDEX vector_feed ON vectors (policy, serial);
 """
 
 POLICY_TABLES: list[str] = re.findall(r"CREATE TABLE (\w+)", SCHEMA)
+
+CREDENTIALS = (
+    "CREATE TABLE credentials (digest TEXT NOT NULL PRIMARY KEY, created BIGINT NOT NULL, rights TEXT NOT NULL)"
+)

@@ -13,7 +13,7 @@ import apsw
 from .._model.checks import to_json
 from .._model.errors import StorageError
 from .database import DuplicateKey
-from .schema import APPLICATION_ID, FORMAT_VERSION, SCHEMA
+from .schema import APPLICATION_ID, CREDENTIALS, FORMAT_VERSION, SCHEMA
 
 MEMORY = ":memory:"
 LOCK_WAIT = 60.0
@@ -95,7 +95,7 @@ class SQLite:
             with self._transaction(durable=True) as transaction:
                 if not self._is_ours(transaction):
                     transaction.query(
-                        f"{SCHEMA} {_UNSCRUBBED};"
+                        f"{SCHEMA} {CREDENTIALS}; {_UNSCRUBBED};"
                         f"PRAGMA application_id={APPLICATION_ID}; PRAGMA user_version={FORMAT_VERSION}"
                     )
         self._use_write_ahead_log()

@@ -8,7 +8,7 @@ import click
 
 from atom_memory import AtomMemoryError
 
-from . import archiving, forgetting, importing, organizing, reading, terminal, upkeep, writing
+from . import archiving, forgetting, importing, organizing, reading, serving, terminal, upkeep, writing
 
 _INTERRUPTED = 130
 
@@ -31,6 +31,9 @@ _INTERRUPTED = 130
         archiving.export,
         archiving.restore,
         archiving.backup,
+        serving.mcp,
+        serving.serve,
+        serving.token,
     ],
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 120},
 )

@@ -2,9 +2,11 @@
 
 import click
 
+from atom_memory.serialising import as_dict
+
 from . import options
 from .store import Store
-from .terminal import as_dict, emit, emit_exactly, emit_json, rejoined, tell
+from .terminal import emit, emit_exactly, emit_json, rejoined, tell
 from .upkeep import embed_stored
 
 _PATH = click.Path(readable=False)

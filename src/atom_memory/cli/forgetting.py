@@ -7,10 +7,11 @@ from functools import partial
 import click
 
 from atom_memory import Memory, PurgeReport, RevisionConflict, Where
+from atom_memory.serialising import as_dict
 
 from . import layout, options
 from .store import Store
-from .terminal import as_dict, emit, emit_json, tell
+from .terminal import emit, emit_json, tell
 
 _SHOWN = 20
 _CHARACTERS = 200

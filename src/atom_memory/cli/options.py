@@ -17,6 +17,10 @@ Command = Callable[..., None]
 Decorator = Callable[[Command], Command]
 
 
+def together(*options: Decorator) -> Decorator:
+    return lambda command: functools.reduce(lambda decorated, option: option(decorated), reversed(options), command)
+
+
 def _group(name: str, build: Callable[..., object], *options: Decorator) -> Decorator:
     """Adds the options, and passes `build` of their values as the argument `name`."""
     parameters = inspect.signature(build).parameters
@@ -27,10 +31,7 @@ def _group(name: str, build: Callable[..., object], *options: Decorator) -> Deco
             own = {key: values.pop(key) for key in parameters if key in values}
             command(**{name: build(**own)}, **values)
 
-        decorated: Command = run
-        for option in reversed(options):
-            decorated = option(decorated)
-        return decorated
+        return together(*options)(run)
 
     return decorate
 

@@ -7,10 +7,11 @@ import click
 
 import atom_memory
 from atom_memory import Memory, Where
+from atom_memory.serialising import as_dict
 
 from . import layout, options
 from .store import Store
-from .terminal import as_dict, emit, emit_json, progress_bar, tell
+from .terminal import emit, emit_json, progress_bar, tell
 from .values import text_or_stdin
 
 if TYPE_CHECKING:
@@ -23,15 +24,22 @@ _STOPS = {
 }
 
 
-@click.command()
-@click.option("--model", envvar="ATOM_MEMORY_WRITER_MODEL", show_envvar=True, help="The model's name at the endpoint.")
-@click.option(
-    "--base-url",
-    envvar="ATOM_MEMORY_WRITER_URL",
-    show_envvar=True,
-    help="An OpenAI-compatible endpoint, such as http://localhost:11434/v1. Its key is ATOM_MEMORY_WRITER_KEY.",
+model_options = options.together(
+    click.option(
+        "--model", envvar="ATOM_MEMORY_WRITER_MODEL", show_envvar=True, help="The model's name at the endpoint."
+    ),
+    click.option(
+        "--base-url",
+        envvar="ATOM_MEMORY_WRITER_URL",
+        show_envvar=True,
+        help="An OpenAI-compatible endpoint, such as http://localhost:11434/v1. Its key is ATOM_MEMORY_WRITER_KEY.",
+    ),
+    click.option("--timeout", type=click.FloatRange(0, min_open=True), help="Seconds to wait for one reply."),
 )
-@click.option("--timeout", type=click.FloatRange(0, min_open=True), help="Seconds to wait for one reply.")
+
+
+@click.command()
+@model_options
 @click.option("--estimate", is_flag=True, help="Count calls and tokens, and call no model.")
 @click.option("--watch", is_flag=True, help="Keep running, and follow new messages, edits and deletions.")
 @click.option("--quiet-seconds", type=float, default=60, show_default=True, help="The lull that --watch waits for.")
@@ -70,7 +78,7 @@ def organize(
         raise click.UsageError(
             "Name a model with --model, and a local one's address with --base-url. Or try --estimate."
         )
-    caller = _model(model, base_url, timeout) if model and not estimate and not stepwise else None
+    caller = model_of(model, base_url, timeout) if model and not estimate and not stepwise else None
     with store.open() as memory:
         writer = atom_memory.Writer(memory, caller, **{name: n for name, n in limits.items() if n is not None})
         if estimate:
@@ -96,7 +104,7 @@ def organize(
                 raise click.exceptions.Exit(1)
 
 
-def _model(name: str, base_url: str | None, timeout: float | None) -> "OpenAIModel":
+def model_of(name: str, base_url: str | None, timeout: float | None) -> "OpenAIModel":
     from atom_memory.openai import OpenAIModel
 
     waiting: dict[str, Any] = {} if timeout is None else {"timeout": timeout}

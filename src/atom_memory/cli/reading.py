@@ -5,10 +5,11 @@ from typing import Any
 import click
 
 from atom_memory import Diagnostics, Recall, Where
+from atom_memory.serialising import as_dict
 
 from . import layout, options
 from .store import Store
-from .terminal import as_dict, emit, emit_json, tell, warn
+from .terminal import emit, emit_json, tell, warn
 from .tree import atom_tree
 from .values import METADATA, TEXT, merged, text_or_stdin
 

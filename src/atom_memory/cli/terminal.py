@@ -1,20 +1,15 @@
 """Everything that is printed passes through here, so that stored text can never steer a terminal."""
 
 import io
-import json
 import logging
 import re
 import sys
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
-from dataclasses import fields, is_dataclass
-from datetime import datetime
-from typing import TYPE_CHECKING
 
 import click
 
-if TYPE_CHECKING:
-    from _typeshed import DataclassInstance
+from atom_memory.serialising import to_json
 
 # Controls but for tab and line feed, line separators, changes of writing direction, and surrogates that are no bytes.
 _ACTIVE = re.compile("[\0-\x08\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udc7f\udd00-\udfff]")
@@ -48,20 +43,7 @@ def emit_exactly(json_lines: Iterable[str]) -> None:
 
 
 def emit_json(value: object) -> None:
-    emit(json.dumps(value, ensure_ascii=False, default=_as_json))
-
-
-def _as_json(value: object) -> object:
-    if isinstance(value, datetime):
-        return value.isoformat()
-    if is_dataclass(value):
-        return as_dict(value)
-    raise TypeError(f"{type(value).__name__} has no JSON form")
-
-
-def as_dict(result: "DataclassInstance | type[DataclassInstance]") -> dict[str, object]:
-    """A receipt means nothing outside its process, and is left out."""
-    return {field.name: getattr(result, field.name) for field in fields(result) if field.name != "receipt"}
+    emit(to_json(value))
 
 
 def tell(text: str) -> None:

@@ -16,6 +16,7 @@ DateOrder = Literal["dmy", "mdy"]
 
 _NUMBER = re.compile(r"\d+(\.\d+)?")
 _COMPACT = re.compile(r"\d{8}|20\d{10}(\d\d)?")  # such as 202405011330
+_YEAR_FIRST = re.compile(r"(\d{4})/(\d\d?)/(\d\d?)(?: (\d\d?):(\d\d)(?::(\d\d))?)?")
 _DAY_AND_MONTH = re.compile(r"(?:[A-Za-z]+,? )?(\d{1,2})[/.-](\d{1,2})[/.-](\d{4}|\d{2})(?!\d)")
 _JAPANESE = [
     (re.compile(r"(\d+)年 ?(\d+)月 ?(\d+)日"), r"\1-\2-\3 "),
@@ -102,6 +103,10 @@ class Times:
 
     def _spelled(self, text: str) -> datetime:
         with suppress(ValueError):
+            # The way of Japanese spreadsheets, for which the general parser is too slow.
+            if match := _YEAR_FIRST.fullmatch(text):
+                year, month, day, hour, minute, second = map(int, match.groups("0"))
+                return datetime(year, month, day, hour, minute, second)
             return datetime.fromisoformat(f"{text[:8]}T{text[8:]}" if text.isdecimal() and text[8:] else text)
         unreadable = InvalidInput(f"The time {text[:60]!r} is not a whole date. Write it as 2024-05-01 13:30.")
         if len(text) > 100:

@@ -49,7 +49,8 @@ def schema_for(step: Step, shown: int, most_changes: int, may_look_up: bool) -> 
     """
     number = {"type": "integer", "minimum": 1, "maximum": shown}
     string = {"type": "string"}
-    link = _object(role=string, to=string, required={"type": "boolean"})
+    name = {"type": "string", "pattern": "^[a-z]?[0-9]{1,5}$"}
+    link = _object(role=string, to=name, required={"type": "boolean"})
     head: dict[str, Any] = {"op": {"type": "string", "enum": ["create"]}}
     if step == "consolidate":
         head = {
@@ -57,7 +58,7 @@ def schema_for(step: Step, shown: int, most_changes: int, may_look_up: bool) -> 
             "target": {"type": ["integer", "null"]},
         }
     cites = {**_array(number, min(shown, 30)), "minItems": 1}
-    change = _object(**head, id=string, text=string, cites=cites, links=_array(link, 4))
+    change = _object(**head, id=name, text=string, cites=cites, links=_array(link, 4))
     lookups = {"lookups": _array(string, MOST_LOOKUPS)} if may_look_up else {}
     return _object(changes=_array(change, most_changes), **lookups)
 

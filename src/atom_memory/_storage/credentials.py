@@ -1,0 +1,20 @@
+"""Bearer tokens, as hashes, with the rights that they carry. They belong to the store, and to no policy."""
+
+from .database import Executor, Transaction
+
+
+def add(transaction: Transaction, digest: str, created: int, grant_json: str) -> None:
+    transaction.query("INSERT INTO credentials VALUES (?, ?, ?)", (digest, created, grant_json))
+
+
+def find(db: Executor, digest: str) -> str | None:
+    rows = db.query("SELECT rights FROM credentials WHERE digest = ?", (digest,))
+    return rows[0][0] if rows else None
+
+
+def every(db: Executor) -> list[tuple[str, int, str]]:
+    return db.query("SELECT digest, created, rights FROM credentials ORDER BY created, digest")
+
+
+def remove(transaction: Transaction, digest: str) -> None:
+    transaction.query("DELETE FROM credentials WHERE digest = ?", (digest,))

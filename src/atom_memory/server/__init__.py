@@ -1,0 +1,1 @@
+"""MCP, the REST API and the inspector. They need the `mcp` or the `server` extra."""

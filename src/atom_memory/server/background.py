@@ -1,0 +1,55 @@
+"""Work that a server does between requests."""
+
+import logging
+import threading
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+
+from atom_memory import AtomMemoryError, MemoryHost
+
+Task = Callable[[threading.Event], None]
+_log = logging.getLogger("atom_memory")
+_LOOK_EVERY = 2.0
+_RETRY_AFTER = 60.0
+_VECTORS_AT_ONCE = 64
+
+
+@contextmanager
+def running(*tasks: Task) -> Iterator[None]:
+    """A task that fails is logged and started again later. One that is in a slow call is not waited for long."""
+    stop = threading.Event()
+
+    def persist(task: Task) -> None:
+        while not stop.is_set():
+            try:
+                task(stop)
+                return
+            except AtomMemoryError as error:
+                if not stop.is_set():
+                    _log.warning("Background work failed, and is tried again in a minute. %s", error)
+            stop.wait(_RETRY_AFTER)
+
+    threads = [threading.Thread(target=persist, args=(task,), daemon=True) for task in tasks]
+    for thread in threads:
+        thread.start()
+    try:
+        yield
+    finally:
+        stop.set()
+        for thread in threads:
+            thread.join(timeout=5)
+
+
+def embedding(host: MemoryHost, policies: Callable[[], Iterable[str]]) -> Task:
+    """Finishes pending vectors, a few of each policy in turn."""
+
+    def task(stop: threading.Event) -> None:
+        pause = _LOOK_EVERY
+        # It waits first, so that a model that prints as it loads does so after stdio has been taken over.
+        while not stop.wait(pause):
+            reports = [
+                host.operate(name).update_index(limit=_VECTORS_AT_ONCE) for name in policies() if not stop.is_set()
+            ]
+            pause = 0 if any(report.pending and report.embedded for report in reports) else _LOOK_EVERY
+
+    return task

@@ -1,0 +1,41 @@
+"""Somebody outside the process: which policies a call reaches, and how their changes are recorded."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from atom_memory import AccessDenied, Grant, InputToken, Memory, MemoryHost
+
+
+@dataclass(frozen=True)
+class Caller:
+    """A call works in one policy, by default the grant's first. It also reads those that the grant can only read."""
+
+    host: MemoryHost
+    grant: Grant
+    is_agent: bool
+
+    @property
+    def policies(self) -> list[str]:
+        return list(dict.fromkeys([*self.grant.write, *self.grant.read]))
+
+    def memory(self, policy: str | None) -> Memory:
+        grant = self.grant
+        policy = policy or next(iter(self.policies), None)
+        if policy not in self.policies:
+            raise AccessDenied(f"That policy is not open to you. Choose from: {', '.join(self.policies)}.")
+        return self.host.connect(
+            grant,
+            write_policy=policy,
+            read_policies=[name for name in grant.read if name == policy or name not in grant.write],
+            actor="agent" if self.is_agent else "human",
+        )
+
+    def lineage(self, memory: Memory, based_on: Sequence[str], changing: Sequence[str] = ()) -> dict[str, Any]:
+        """The keywords of a change. The caller's prompt is unknown, so its token covers only the refs that it names."""
+        return {"sources": list(based_on), "input": self.token(memory, [*based_on, *changing])}
+
+    def token(self, memory: Memory, refs: Sequence[str]) -> InputToken | None:
+        if not self.is_agent:
+            return None
+        return memory.observe(memory.get(refs).receipt if refs else ())

@@ -1,0 +1,132 @@
+"""What the MCP tools do. Their results are short text, since the user pays for every token."""
+
+import re
+from collections.abc import Mapping, Sequence
+from hashlib import sha256
+
+from atom_memory import Atom, Create, Link, Local, Memory, ReplayPurged, Writer
+from atom_memory.serialising import to_json
+
+from .caller import Caller
+
+_REF = re.compile(r"[0-9a-v]{12}\.[0-9a-v]{6}")
+_CHARACTERS = 200
+_LISTED = 20
+
+
+def _line(atom: Atom, limit: int | None = _CHARACTERS) -> str:
+    """Further lines are indented, so that stored text cannot pass for a line of ours."""
+    marks = [mark for mark in (atom.state, atom.origin) if mark not in ("active", "source")]
+    labels = [
+        atom.time.date().isoformat() if atom.time else None,
+        atom.author and " ".join(atom.author.split()),
+        *marks,
+    ]
+    text = atom.text if limit is None or len(atom.text) <= limit else atom.text[:limit] + "…"
+    return f"{atom.ref} ({', '.join(filter(None, labels))}) " + "\n  ".join(text.splitlines())
+
+
+def _key(*request: object) -> str:
+    return sha256(ascii(request).encode()).hexdigest()
+
+
+def _write_once(memory: Memory, changes: list[Create], key: str) -> str:
+    """A request that is sent again gets its first result. Once that has changed or gone, the request is a new one."""
+    while True:
+        try:
+            outcome = memory.write_batch(changes, idempotency_key=key)
+        except ReplayPurged:
+            pass
+        else:
+            refs = [atom.ref for atom in outcome.changes.values()]
+            if not outcome.repeated or [atom.ref for atom in memory.get(refs, version="latest").items] == refs:
+                return refs[0]
+        key = _key(key)
+
+
+def remember(
+    caller: Caller,
+    policy: str | None,
+    text: str,
+    conditions: Sequence[str],
+    links: Mapping[str, Sequence[str]],
+    based_on: Sequence[str],
+) -> str:
+    memory = caller.memory(policy)
+    lineage = caller.lineage(memory, based_on)
+    new = [Create(text, id=f"if {n}", **lineage) for n, text in enumerate(conditions) if not _REF.fullmatch(text)]
+    required = [Link(c, True) if _REF.fullmatch(c) else Local(f"if {n}", True) for n, c in enumerate(conditions)]
+    pairs: list[tuple[str, str | Link | Local]] = [("condition", target) for target in required]
+    pairs += [(role, ref) for role, refs in links.items() for ref in refs]
+    return _write_once(memory, [Create(text, links=pairs, **lineage), *new], _key(text, pairs, conditions, based_on))
+
+
+def correct(caller: Caller, policy: str | None, ref: str, text: str) -> str:
+    memory = caller.memory(policy)
+    return _write_once(memory, [Create(text, corrects=[ref], input=caller.token(memory, [ref]))], _key(ref, text))
+
+
+def revise(caller: Caller, policy: str | None, ref: str, text: str, based_on: Sequence[str]) -> str:
+    memory = caller.memory(policy)
+    lineage = caller.lineage(memory, based_on, [ref])
+    return memory.revise(ref, text, idempotency_key=_key("revise", ref, text, based_on), **lineage).ref
+
+
+def retire(caller: Caller, policy: str | None, ref: str) -> str:
+    memory = caller.memory(policy)
+    memory.retire(ref, input=caller.token(memory, []), idempotency_key=_key("retire", ref))
+    return "Retired."
+
+
+def recall(caller: Caller, policy: str | None, query: str, tokens: int) -> str:
+    found = caller.memory(policy).read(query, tokens=tokens)
+    refs = " ".join(f"{number}={ref}" for number, ref in enumerate(found.refs, 1))
+    lines = [found.text, f"refs: {refs}"] if refs else ["Nothing found."]
+    if not refs and (needs := [omitted.tokens for omitted in found.omitted if omitted.tokens]):
+        lines = [f"Nothing fits. The smallest match needs tokens={min(needs)}."]
+    if found.stale:
+        lines.append(f"outdated, withheld: {' '.join(found.stale[:_LISTED])}")
+    return "\n".join([*lines, *found.diagnostics.warnings])
+
+
+def inspect(caller: Caller, policy: str | None, ref: str) -> str:
+    found = caller.memory(policy).inspect(ref, version="latest", limit=_LISTED)
+    lines = [_line(found.atom, None)]
+    for name, refs in (
+        ("requires", [link.ref or "(erased)" for link in found.atom.links if link.required]),
+        ("cites", [cite.ref for cite in found.atom.sources][:_LISTED]),
+        ("outdated by", [found.stale_cause]),
+        ("superseded by", [found.atom.successor]),
+    ):
+        if listed := " ".join(filter(None, refs)):
+            lines.append(f"{name}: {listed}")
+    for neighbor in found.neighbors:
+        ways = ", ".join(f"{via.direction} {' '.join(via.role.split())}" for via in neighbor.via)
+        lines.append(f"{ways}: {_line(neighbor.atom)}")
+    return "\n".join(lines + ["(more links)"] * bool(found.cursor))
+
+
+def forget(caller: Caller, policy: str | None, refs: Sequence[str], confirm: bool) -> str:
+    memory = caller.memory(policy)
+    erased = memory.purge(refs, dry_run=not confirm).erased
+    if confirm:
+        return f"Erased {len(erased)}."
+    return "\n".join([f"Would erase {len(erased)}:", *map(_line, memory.get(erased[:_LISTED]).items)])
+
+
+def organize(caller: Caller, policy: str | None, request_id: str | None, reply: object) -> str:
+    memory = caller.memory(policy)
+    writer = Writer(memory)
+    try:
+        if request_id is None:
+            request = writer.next_request()
+        else:
+            request = writer.submit(request_id, reply if isinstance(reply, str) else to_json(reply))
+    finally:
+        writer.close()
+    if request is None:
+        status = memory.backlog().status()
+        failed = [f"Period {failure.period} failed: {failure.reason}" for failure in status.failures[:3]]
+        return "\n".join([f"Nothing to do now. {status.pending} messages are pending.", *failed])
+    prompt = [message["content"] for message in request.messages if message["role"] != "assistant"]
+    return "\n\n".join([f"request_id: {request.id}", *prompt])
