@@ -5,6 +5,8 @@ import sqlite3
 from contextlib import closing
 from pathlib import Path
 
+from loopback import Loopback, completion
+
 import atom_memory as am
 
 HISTORY = Path(__file__).parent.parent / "examples" / "history.jsonl"
@@ -110,3 +112,22 @@ def test_check_fails_on_a_damaged_index_and_rebuilds_it(ok, run, path, tmp_path)
     assert (status, "segment" in out, "--rebuild" in err) == (1, True, True)
     assert ok("check", "--rebuild") == "ok"
     assert ok("search", "words", "--json")["items"]
+
+
+def test_organize_calls_the_named_endpoint_within_its_budget(ok, run):
+    ok("import", HISTORY)
+    with Loopback() as endpoint:
+        endpoint.script += [completion(FACT.decode()), completion('{"changes": []}')]
+        command = ["organize", "--model", "small", "--base-url", endpoint.url]
+        status, out, err = run(*command, "--max-calls", 1)
+        assert (status, "14 messages pending" in out, "budget" in err) == (0, True, True)
+        assert ok(*command, "--concurrency", 2, "--json").items() >= {"calls": 1, "pending": 0}.items()
+    assert [request.body["model"] for request in endpoint.received] == ["small", "small"]
+
+
+def test_organize_fails_when_a_period_does(ok, run):
+    ok("import", HISTORY)
+    with Loopback() as endpoint:
+        endpoint.script += [completion("Certainly!")] * 2
+        status, _, err = run("organize", "--model", "small", "--base-url", endpoint.url)
+    assert (status, "failed: period 1" in err) == (1, True)

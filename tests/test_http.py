@@ -3,11 +3,13 @@ import http.client
 import json
 import subprocess
 import sys
+import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import httpx2
 import pytest
+from loopback import Loopback, completion
 from serving import call, serving
 
 import atom_memory as am
@@ -216,3 +218,20 @@ def test_generated_requests_cause_no_server_error(server, tmp_path):
     result = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
     assert result.returncode == 0, result.stdout
     assert "Tested: 15" in result.stdout
+
+
+def test_a_server_embeds_and_organises_in_the_background(path):
+    with am.open(path, embedder=None) as memory:
+        memory.ingest([am.Message("ok friday then", id="1", author="Aki")])
+    fact = '{"changes": [{"op": "create", "text": "Aki chose Friday.", "cites": [1]}]}'
+    with Loopback() as model:
+        model.script += [completion(fact), completion('{"changes": []}')]
+        options = ["--model", "small", "--base-url", model.url]
+        with serving(path, *options, embedder="default") as server, server.client(server.token("default")) as client:
+            for _ in range(600):
+                status = client.get("/status").json()
+                if finished := (status["backlog"]["pending"], status["policies"][0]["index"]) == (0, "ready"):
+                    break
+                time.sleep(0.1)
+            assert finished
+            assert "(generated) Aki chose Friday." in post(client, "/read", query="Which day?")["text"]

@@ -1,5 +1,6 @@
 """Refs: `<atom>.<revision>`, two random numbers in base 32."""
 
+import os
 import re
 import secrets
 
@@ -21,7 +22,7 @@ def next_uid(uid: int) -> int:
 
 
 def new_tag() -> int:
-    return secrets.randbits(30)
+    return int.from_bytes(os.urandom(4)) >> 2
 
 
 def format_ref(uid: int, tag: int) -> str:

@@ -21,10 +21,10 @@ class Entry:
     needs: list[tuple[str, Key]] = field(default_factory=list)
     earlier: bool = False
     temporary: bool = False
+    key: Key = field(init=False)
 
-    @property
-    def key(self) -> Key:
-        return self.scope, self.row.seq
+    def __post_init__(self) -> None:
+        self.key = (self.scope, self.row.seq)
 
 
 class Requirements:
@@ -70,6 +70,8 @@ class Requirements:
         return list(entries.values())
 
     def _needs(self, row: Revision, required: list[StoredLink]) -> list[tuple[str, Revision | None]]:
+        if not required and not row.cites_json and self._corrections.get(row.root) == []:
+            return []
         self.snapshot.heads([link.root for link in required])
         needed = [(link.role, self._target(link)) for link in required]
         roots = [row.root, *(cited.root for cited in cited_behind(self.snapshot, row))]

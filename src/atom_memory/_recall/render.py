@@ -1,6 +1,5 @@
 """The text that a model is shown."""
 
-import re
 from collections.abc import Collection, Sequence
 from functools import lru_cache
 
@@ -9,9 +8,6 @@ from .._model.times import Calendar
 from .entries import Entry, Key
 from .quotes import merge_quotes
 
-# Whatever a model or a terminal might take for the end of a line.
-_BREAK = re.compile("\r\n|[\n\r\v\f\x1c-\x1e\x85\u2028\u2029]")
-_BLANK_LINES = re.compile("\n  (?=\n)")
 _NAME_LENGTH = 40
 
 Group = tuple[int, str, str]  # scope, day and thread
@@ -25,8 +21,9 @@ def _short(name: str) -> str:
 
 def _indented(text: str) -> str:
     """Only headings and entries start at the margin, so no text can pass for one."""
-    text, breaks = _BREAK.subn("\n  ", text.strip())
-    return _BLANK_LINES.sub("\n", text) if breaks else text
+    # `splitlines` knows every character that a model or a terminal might take for the end of a line.
+    first, *rest = text.strip().splitlines() or [""]
+    return "\n".join([first, *(line and f"  {line}" for line in rest)]) if rest else first
 
 
 class Renderer:
@@ -34,6 +31,7 @@ class Renderer:
         self._policies = policies
         self._calendar = calendar
         self._groups: dict[Key, Group] = {}
+        self._headings: dict[Key, str] = {}
         self._bodies: dict[Key, str] = {}
 
     def group(self, entry: Entry) -> Group:
@@ -44,11 +42,15 @@ class Renderer:
         return group
 
     def heading(self, entry: Entry) -> str:
-        scope, day, thread = self.group(entry)
-        heading = f"# {day or 'undated'}"
-        if name := entry.row.thread_name or thread:
-            heading += f" {_short(name)}"
-        return heading if len(self._policies) == 1 else f"{heading} ({_short(self._policies[scope])})"
+        if (heading := self._headings.get(entry.key)) is None:
+            scope, day, thread = self.group(entry)
+            heading = f"# {day or 'undated'}"
+            if name := entry.row.thread_name or thread:
+                heading += f" {_short(name)}"
+            if len(self._policies) > 1:
+                heading += f" ({_short(self._policies[scope])})"
+            self._headings[entry.key] = heading
+        return heading
 
     def render(self, entries: Collection[Entry]) -> tuple[str, list[Entry]]:
         """The text, and the entries in its order."""
