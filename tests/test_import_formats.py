@@ -380,6 +380,10 @@ def test_documents_become_passages_under_their_headings(save):
     assert all(text.startswith("Title\n") and len(text) <= 800 for _, text in long)
 
 
+def test_a_checklist_is_not_taken_for_json(save):
+    assert said(save("chores.txt", "[ ] buy tea")) == [(None, "[ ] buy tea")]
+
+
 def test_a_folder_is_mirrored_with_its_edits_deletions_and_returns(memory, save, tmp_path):
     guide, readme = save("notes/guide.md", "# A\none\n# B\ntwo\n"), save("notes/x/README.md", "x")
     save("notes/y/README.md", "y")

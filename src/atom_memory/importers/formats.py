@@ -15,7 +15,7 @@ from .reading import Reading
 _HEAD = 1 << 16
 _JSON_SUFFIXES = (".json", ".jsonl", ".ndjson")
 _SUFFIXES = (*_JSON_SUFFIXES, *table.SUFFIXES, *documents.SUFFIXES)
-_JSON_START = re.compile(r'\s*(?:\{\s*["}]|\[\s*[{\]])')
+_JSON_START = re.compile(r'\s*(?:\{\s*["}]|\[\s*\{)')
 _CONVERSATIONS = re.compile(r"conversations(-\d+)?\.json")
 _TELLING = ("mapping", "chat_messages", "entityType", "relationType", "memory")
 _OWN_EXPORT = re.compile(r'"format"\s*:\s*"atom-memory-export"')

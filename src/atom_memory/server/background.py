@@ -43,13 +43,23 @@ def running(*tasks: Task) -> Iterator[None]:
 def embedding(host: MemoryHost, policies: Callable[[], Iterable[str]]) -> Task:
     """Finishes pending vectors, a few of each policy in turn."""
 
+    finished: dict[str, object] = {}
+
+    def has_more(name: str) -> bool:
+        """A policy that has not changed since it was finished costs one look-up."""
+        memory = host.operate(name)
+        if (version := memory.backlog().version()) == finished.get(name):
+            return False
+        report = memory.update_index(limit=_VECTORS_AT_ONCE)
+        if not report.pending:
+            finished[name] = version
+        return bool(report.pending and report.embedded)
+
     def task(stop: threading.Event) -> None:
         pause = _LOOK_EVERY
         # It waits first, so that a model that prints as it loads does so after stdio has been taken over.
         while not stop.wait(pause):
-            reports = [
-                host.operate(name).update_index(limit=_VECTORS_AT_ONCE) for name in policies() if not stop.is_set()
-            ]
-            pause = 0 if any(report.pending and report.embedded for report in reports) else _LOOK_EVERY
+            unfinished = [name for name in policies() if not stop.is_set() and has_more(name)]
+            pause = 0 if unfinished else _LOOK_EVERY
 
     return task
