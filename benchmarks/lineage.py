@@ -25,7 +25,7 @@ from benchmarks.caching import CachingEmbedder
 from benchmarks.corpus import Corpus, build_corpus
 from benchmarks.datasets import Turn, load_locomo
 from benchmarks.report import print_environment, print_table
-from benchmarks.search import time_interleaved
+from benchmarks.timing import time_interleaved
 
 _INPUTS = 200
 _DEPENDANTS = 50

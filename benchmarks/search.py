@@ -10,15 +10,13 @@ from __future__ import annotations
 
 import argparse
 import json
-import random
 import subprocess
 import sys
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from contextlib import closing
 from pathlib import Path
 from statistics import fmean, median
 from tempfile import TemporaryDirectory
-from time import perf_counter
 from types import ModuleType
 
 import numpy as np
@@ -29,25 +27,11 @@ from benchmarks.caching import CachingEmbedder
 from benchmarks.corpus import SMALLEST_SIZE, Corpus, build_corpus, thread_name
 from benchmarks.datasets import load_locomo
 from benchmarks.report import print_environment, print_table
+from benchmarks.timing import time_interleaved
 
 _LIMIT = 10
 _TOKENS = 2000
-_WARM_UP = 20
 _COLD_STARTS = 5
-
-
-def time_interleaved(calls: Mapping[str, Callable[[int], int]], queries: int) -> dict[str, list[float]]:
-    """Milliseconds for each call on each query number. A call returns how many results it got."""
-    shuffler = random.Random(0)
-    times: dict[str, list[float]] = {name: [] for name in calls}
-    for n in range(-_WARM_UP, queries):
-        for name in shuffler.sample(list(calls), len(calls)):
-            start = perf_counter()
-            found = calls[name](n % queries)
-            times[name].append(1000 * (perf_counter() - start))
-            if not found:
-                raise AssertionError(f"{name} found nothing for query {n % queries}.")
-    return {name: samples[_WARM_UP:] for name, samples in times.items()}
 
 
 def cold_start(engine: ModuleType, folder: Path, corpus: Corpus) -> float:

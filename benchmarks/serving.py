@@ -35,7 +35,7 @@ from benchmarks.checks import indexed_items
 from benchmarks.corpus import build_corpus
 from benchmarks.datasets import load_locomo
 from benchmarks.report import print_environment, print_table
-from benchmarks.search import time_interleaved
+from benchmarks.timing import time_interleaved
 
 _COMMAND = [sys.executable, "-m", "atom_memory"]
 _TOKENS = 1000

@@ -1,8 +1,10 @@
 import io
 import json
+import os
 from contextlib import ExitStack
 from typing import NamedTuple
 
+import cluster
 import pytest
 from helpers import Clock, WordEmbedder
 
@@ -10,10 +12,37 @@ import atom_memory as am
 from atom_memory.cli import main
 
 
-@pytest.fixture(params=["memory", "file"])
-def target(request, tmp_path):
-    """Every storage back end. Tests that reopen a store or start processes use `path`."""
-    return ":memory:" if request.param == "memory" else tmp_path / "store.db"
+@pytest.fixture(scope="session")
+def postgres_programs():
+    if not cluster.programs():
+        (pytest.fail if os.environ.get("CI") else pytest.skip)("PostgreSQL's server programs are not installed")
+
+
+@pytest.fixture(scope="session")
+def postgres(postgres_programs):
+    with cluster.running("fsync=off") as server:
+        yield server
+
+
+@pytest.fixture
+def url(postgres):
+    return cluster.empty(postgres)
+
+
+def store_of(request):
+    return ":memory:" if request.param == "memory" else request.getfixturevalue(request.param)
+
+
+@pytest.fixture(params=["memory", "path", "url"])
+def target(request):
+    """Every storage back end."""
+    return store_of(request)
+
+
+@pytest.fixture(params=["path", "url"])
+def shared(request):
+    """Every back end that can be reopened, and used by several processes."""
+    return store_of(request)
 
 
 @pytest.fixture

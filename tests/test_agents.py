@@ -166,14 +166,14 @@ def test_carried_links_are_no_inputs_and_may_be_dead(team):
     assert claim.links == (am.AtomLink("condition", None, required=True),)
 
 
-def test_a_key_replays_with_a_fresh_token_over_the_same_inputs_after_a_restart(path):
+def test_a_key_replays_with_a_fresh_token_over_the_same_inputs_after_a_restart(shared):
     def organise(team, *inputs):
         return team.agent.write_batch([am.Create("A digest.", input=team.saw(*inputs))], idempotency_key="week:1")
 
-    with Team(path) as team:
+    with Team(shared) as team:
         source, other = team.human.write("A note."), team.human.write("Another note.")
         first = organise(team, source)
-    with Team(path) as team:
+    with Team(shared) as team:
         again = organise(team, source)
         assert (again.repeated, again.changes, again.operation_id) == (True, first.changes, first.operation_id)
         with pytest.raises(am.IdempotencyConflict):

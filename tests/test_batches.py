@@ -78,10 +78,10 @@ def test_a_repeated_key_returns_the_first_result(open_memory, clock):
     assert memory.status()[0].revisions == 2
 
 
-def test_a_key_survives_a_restart(path):
+def test_a_key_survives_a_restart(shared):
     outcomes = []
     for _ in range(2):
-        with am.open(path, embedder=None) as memory:
+        with am.open(shared, embedder=None) as memory:
             outcomes.append(memory.write_batch([am.Create("once")], idempotency_key="key"))
     assert outcomes[1].repeated and outcomes[1].changes == outcomes[0].changes
 

@@ -60,12 +60,12 @@ def test_refs_from_a_draft_work_as_they_are_after_others_wrote_in_between(memory
     assert memory.revise(revised.ref, "Version three.").text == "Version three."
 
 
-def test_a_draft_holds_no_lock_against_another_process(path):
+def test_a_draft_holds_no_lock_against_another_process(shared):
     script = "import sys, atom_memory as am; am.open(sys.argv[1], embedder=None).write('An outside memo.')"
-    with am.open(path, embedder=None) as memory, memory.edit() as draft:
+    with am.open(shared, embedder=None) as memory, memory.edit() as draft:
         draft.write("An inside memo.")
         draft.search("memo")
-        subprocess.run([sys.executable, "-c", script, path], check=True, timeout=50)
+        subprocess.run([sys.executable, "-c", script, shared], check=True, timeout=50)
         assert texts(draft.search("memo")) == {"An inside memo.", "An outside memo."}
 
 

@@ -74,19 +74,19 @@ def test_an_embedders_bad_answer_is_never_stored(open_memory, embedder, answer):
     assert memory.search("catish").items[0].similarity == pytest.approx(1, abs=0.01)
 
 
-def test_the_feed_survives_restarts_and_failures_without_skipping_or_repeating(path, embedder):
+def test_the_feed_survives_restarts_and_failures_without_skipping_or_repeating(shared, embedder):
     notes = [f"note{n}" for n in range(1300)]
-    with am.open(path, embedder=embedder) as memory:
+    with am.open(shared, embedder=embedder) as memory:
         embedder.calls_left = 1
         write_all(memory, notes[:-1])
         embedder.calls_left = 1
         memory.write(notes[-1])
-    with am.open(path, embedder=embedder) as memory:
+    with am.open(shared, embedder=embedder) as memory:
         embedder.calls_left = 1
         with pytest.raises(am.EmbedderError):
             memory.update_index()
     embedder.calls_left = 100
-    with am.open(path, embedder=embedder) as memory:
+    with am.open(shared, embedder=embedder) as memory:
         assert memory.status()[0].pending_vectors == len(notes) - len(embedder.documents) > 0
         assert memory.update_index().state == "ready"
         assert sorted(embedder.documents) == sorted(notes)
@@ -104,10 +104,10 @@ def test_vectors_can_be_left_for_later_and_made_a_few_at_a_time(open_memory, emb
 
 
 @pytest.mark.parametrize("other", [{"id": "other"}, {"dimensions": 64}])
-def test_after_a_switch_of_embedder_words_work_until_the_vectors_catch_up(path, other):
-    with am.open(path, embedder=WordEmbedder()) as memory:
+def test_after_a_switch_of_embedder_words_work_until_the_vectors_catch_up(shared, other):
+    with am.open(shared, embedder=WordEmbedder()) as memory:
         write_all(memory, ["cat", "dog"])
-    with am.open(path, embedder=WordEmbedder(**other)) as memory:
+    with am.open(shared, embedder=WordEmbedder(**other)) as memory:
         memory.write("ship")
         page = memory.search("cat")
         assert (page.items[0].text, page.items[0].similarity, page.diagnostics.index) == ("cat", None, "pending")
@@ -117,8 +117,8 @@ def test_after_a_switch_of_embedder_words_work_until_the_vectors_catch_up(path, 
         assert (ordered(page), page.diagnostics.index) == (["dog"], "ready")
 
 
-def test_two_embedders_share_a_store_without_mixing_or_undoing_their_vectors(path):
-    with am.open(path, embedder=WordEmbedder("one")) as one, am.open(path, embedder=WordEmbedder("two")) as two:
+def test_two_embedders_share_a_store_without_mixing_or_undoing_their_vectors(shared):
+    with am.open(shared, embedder=WordEmbedder("one")) as one, am.open(shared, embedder=WordEmbedder("two")) as two:
         one.write("cat")
         two.write("dog")
         assert [memory.update_index().embedded for memory in (one, two, one, two)] == [1, 1, 0, 0]

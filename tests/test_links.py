@@ -127,8 +127,8 @@ def test_the_pages_of_any_graph_hold_each_atom_once_at_its_distance(targets, dep
     assert sorted([(0, 0), *found]) == sorted(distances.items())
 
 
-def test_a_hub_with_fifty_thousand_links_is_paged_and_searched_within_the_limits(path):
-    with am.open(path, embedder=None) as memory:
+def test_a_hub_with_fifty_thousand_links_is_paged_and_searched_within_the_limits(shared):
+    with am.open(shared, embedder=None) as memory:
         hub = memory.write("The hub.")
         spokes = write_all(memory, [f"spoke {n}" for n in range(50_000)], links={"in": hub.ref})
         assert ordered(memory.inspect(hub.ref, depth=3, limit=2)) == ["spoke 0", "spoke 1"]

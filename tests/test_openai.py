@@ -191,7 +191,7 @@ def test_a_bad_setting_is_refused_at_once_without_repeating_a_secret(options):
 
 def test_a_missing_client_names_the_extra(monkeypatch):
     monkeypatch.setitem(sys.modules, "openai", None)
-    with pytest.raises(am.InvalidInput, match=r"atom-memory\[openai\]"):
+    with pytest.raises(am.InvalidInput, match=r"\.\[openai\]"):
         OpenAIModel("small")
 
 

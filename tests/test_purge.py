@@ -187,11 +187,11 @@ def test_purge_has_no_page_limit(target):
         assert texts(memory.list()) == {"Message 0"}
 
 
-def test_a_purged_message_is_skipped_by_later_imports_even_when_edited(path):
-    with Team(path) as team:
+def test_a_purged_message_is_skipped_by_later_imports_even_when_edited(shared):
+    with Team(shared) as team:
         team.inbox.ingest([am.Message("A secret.", id="1", thread="general")])
         team.human.purge(team.human.search("secret").items[0].ref)
-    with Team(path) as team:
+    with Team(shared) as team:
         again = [am.Message(text, id="1", thread="general", edited_at=team.now) for text in ("A secret.", "Edited.")]
         report = team.inbox.ingest(again)
         assert (report.added, report.skipped, report.reasons) == (0, 2, {"purged": 2})
@@ -238,8 +238,8 @@ def test_a_purge_that_fails_half_way_erases_nothing(team, monkeypatch):
     assert team.inbox.ingest([am.Message("A secret.", id="1")]).unchanged == 1
 
 
-def test_everything_stays_readable_from_another_host_until_the_purge_commits(path, monkeypatch):
-    with Team(path) as team, Team(path) as other:
+def test_everything_stays_readable_from_another_host_until_the_purge_commits(shared, monkeypatch):
+    with Team(shared) as team, Team(shared) as other:
         secret = team.human.write("A secret memo.")
         team.generate("A derived memo.", secret)
         team.human.write("An unrelated memo.")

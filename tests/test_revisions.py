@@ -97,7 +97,7 @@ def test_of_several_threads_revising_one_ref_exactly_one_commits(memory):
     assert memory.revisions(ref)[1:] == [winner]
 
 
-def test_of_several_processes_revising_one_ref_exactly_one_commits(path):
+def test_of_several_processes_revising_one_ref_exactly_one_commits(shared):
     code = """
         memory = am.open(sys.argv[1], embedder=None)
         input("ready\\n")
@@ -107,9 +107,9 @@ def test_of_several_processes_revising_one_ref_exactly_one_commits(path):
             except am.RevisionConflict as error:
                 print(error.code)
     """
-    with am.open(path, embedder=None) as memory, ExitStack() as stack:
+    with am.open(shared, embedder=None) as memory, ExitStack() as stack:
         refs = [memory.write("original").ref for _ in range(10)]
-        printed = race([stack.enter_context(python(code, path, *refs)) for _ in range(3)])
+        printed = race([stack.enter_context(python(code, shared, *refs)) for _ in range(3)])
         for ref, *results in zip(refs, *map(str.split, printed), strict=True):
             _, winner = memory.revisions(ref)
             assert sorted(results) == sorted([winner.ref, "REVISION_CONFLICT", "REVISION_CONFLICT"])

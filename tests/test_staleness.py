@@ -58,14 +58,14 @@ def test_inherit_carries_inputs_along_with_their_basis(team):
     assert team.human.purge(a.ref, dry_run=True).erased == refs([a, watches_a, watches_b])
 
 
-def test_staleness_is_transitive_and_survives_a_restart(path):
-    with Team(path) as team:
+def test_staleness_is_transitive_and_survives_a_restart(shared):
+    with Team(shared) as team:
         chain = [team.human.write("The root.")]
         for n in range(30):
             chain.append(team.generate(f"Level {n}.", chain[-1], cite=[]))
-    with Team(path) as team:
+    with Team(shared) as team:
         team.human.revise(chain[0].ref, "Another root.")
-    with Team(path) as team:
+    with Team(shared) as team:
         assert team.states(*chain[1:]) == ["stale"] * 30
 
 

@@ -4,10 +4,8 @@ ATOM_MEMORY_TEST_HISTORIES sets how many are run.
 """
 
 import os
-import tempfile
 from datetime import UTC, datetime
 from itertools import count
-from pathlib import Path
 
 import pytest
 from hypothesis import HealthCheck, Phase, settings
@@ -50,21 +48,22 @@ def links_of(revision):
 
 
 class Histories(RuleBasedStateMachine):
-    def __init__(self):
+    def __init__(self, target):
         super().__init__()
-        self.folder = tempfile.TemporaryDirectory()
+        self.target = target
         self.model, self.numbers, self.tokens = Model(), count(), {}
         self.authority = am.LocalAuthority()
         self.auths = {policy: self.issue(policy) for policy in POLICIES}
         self.host = self.open()
 
     def teardown(self):
+        for policy in POLICIES:
+            self.host.operate(policy).purge_policy()
         self.host.close()
-        self.folder.cleanup()
 
     def open(self):
-        path, now = Path(self.folder.name, "store.db"), datetime(2025, 3, 3, tzinfo=UTC)
-        return am.MemoryHost(path, authority=self.authority, embedder=NoiseEmbedder(), clock=lambda: now)
+        now = datetime(2025, 3, 3, tzinfo=UTC)
+        return am.MemoryHost(self.target, authority=self.authority, embedder=NoiseEmbedder(), clock=lambda: now)
 
     def issue(self, policy):
         return self.authority.issue(policy, read=[policy], write=[policy], can_purge=True)
@@ -253,11 +252,11 @@ class Histories(RuleBasedStateMachine):
         assert memory.status() == fresh.status(), "indexes disagree"
 
 
-def run(monkeypatch, histories):
+def run(monkeypatch, target, histories):
     # About five revisions to a segment, so that segments are saved, loaded and rewritten all the time.
     shrink_segments(monkeypatch, 500)
     run_state_machine_as_test(
-        Histories,
+        lambda: Histories(target),
         settings=settings(
             max_examples=histories,
             stateful_step_count=30,
@@ -271,8 +270,8 @@ def run(monkeypatch, histories):
     )
 
 
-def test_random_histories_agree_with_the_reference_model(monkeypatch):
-    run(monkeypatch, HISTORIES)
+def test_random_histories_agree_with_the_reference_model(monkeypatch, shared):
+    run(monkeypatch, shared, HISTORIES)
 
 
 def read_every_policy(self):
@@ -294,7 +293,7 @@ def purge_only_what_was_named(log, roots):
     ],
     ids=["conditions ignored", "nothing marked stale", "no cascade", "policies ignored", "index misses purges"],
 )
-def test_a_broken_promise_is_caught(monkeypatch, owner, name, fault, complaint):
+def test_a_broken_promise_is_caught(monkeypatch, path, owner, name, fault, complaint):
     monkeypatch.setattr(owner, name, fault)
     with pytest.raises(AssertionError, match=f"^{complaint}"):
-        run(monkeypatch, 200)
+        run(monkeypatch, path, 200)

@@ -23,17 +23,17 @@ def fill(path):
         write_all(memory, [f"note {n} " * 50 for n in range(500)])
 
 
-def test_atoms_refs_and_cursors_survive_a_restart(path):
-    with am.open(path, embedder=None) as memory:
+def test_atoms_refs_and_cursors_survive_a_restart(shared):
+    with am.open(shared, embedder=None) as memory:
         first = memory.write("one", author="Ann", time=MONDAY, metadata={"k": [1.5, None]})
         second = memory.write("two", links={"to": am.Link(first.ref, required=True, at="observed")})
         cursor = memory.list(limit=1).cursor
-    with am.open(path, embedder=None) as memory:
+    with am.open(shared, embedder=None) as memory:
         assert memory.get([first.ref, second.ref]).items == [first, second]
         assert memory.list(cursor=cursor).items == [second]
 
 
-def test_writes_that_returned_survive_a_kill_and_no_batch_is_torn(path):
+def test_writes_that_returned_survive_a_kill_and_no_batch_is_torn(shared):
     code = """
         import itertools
         memory = am.open(sys.argv[1], embedder=None)
@@ -41,11 +41,11 @@ def test_writes_that_returned_survive_a_kill_and_no_batch_is_torn(path):
             print(memory.write_batch([am.Create(f"round{sys.argv[2]}x{n} " * 500)] * 3).changes["2"].ref)
     """
     for attempt, wanted in enumerate((1, 40)):
-        with python(code, path, attempt) as process:
+        with python(code, shared, attempt) as process:
             refs = [process.stdout.readline().strip() for _ in range(wanted)]
             process.kill()
             refs += process.stdout.read().split()
-        with am.MemoryHost(path, embedder=None) as host:
+        with am.MemoryHost(shared, embedder=None) as host:
             memory = host.operate("default")
             for n, ref in enumerate(refs):
                 assert ref in [atom.ref for atom in memory.search(f"round{attempt}x{n}").items]
@@ -53,13 +53,13 @@ def test_writes_that_returned_survive_a_kill_and_no_batch_is_torn(path):
             assert host.check().ok
 
 
-def test_a_write_is_searchable_at_once_from_a_process_that_was_already_open(path):
+def test_a_write_is_searchable_at_once_from_a_process_that_was_already_open(shared):
     code = """
         memory = am.open(sys.argv[1], embedder=None)
         for query in sys.stdin:
             print(*[atom.ref for atom in memory.search(query).items])
     """
-    with am.open(path, embedder=None) as memory, python(code, path) as process:
+    with am.open(shared, embedder=None) as memory, python(code, shared) as process:
 
         def found_there(query):
             print(query, file=process.stdin, flush=True)
@@ -74,7 +74,7 @@ def test_a_write_is_searchable_at_once_from_a_process_that_was_already_open(path
         assert found_there("京都") == []
 
 
-def test_processes_that_create_and_fill_one_file_at_once_lose_nothing(path):
+def test_processes_that_create_and_fill_one_file_at_once_lose_nothing(shared):
     code = """
         from helpers import WordEmbedder
         input("ready\\n")
@@ -85,8 +85,8 @@ def test_processes_that_create_and_fill_one_file_at_once_lose_nothing(path):
             print(memory.update_index().state)
     """
     with ExitStack() as stack:
-        race([stack.enter_context(python(code, path, number)) for number in range(3)])
-    with am.MemoryHost(path, embedder=None) as host:
+        race([stack.enter_context(python(code, shared, number)) for number in range(3)])
+    with am.MemoryHost(shared, embedder=None) as host:
         assert len(set(ordered(host.operate("default").list()))) == 60
         assert host.check().ok
 

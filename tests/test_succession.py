@@ -4,7 +4,7 @@ import pytest
 from team import Team, refs, team_fixture, texts  # noqa: F401
 
 import atom_memory as am
-from atom_memory._storage import sqlite
+from atom_memory._storage import postgres, sqlite
 
 PLAN = [am.Compose("whole", ["part"])]
 RECURSIVE = [am.Compose("whole", ["part"], recursive=True)]
@@ -159,15 +159,16 @@ def test_a_recursive_rule_pages_to_any_depth_and_stops_at_a_cycle(keeper):
 
 def test_recording_a_snapshot_reads_no_more_for_many_children_than_for_few(team, monkeypatch):
     few, many = with_parts(team, 2), with_parts(team, 400)
-    query, fetched = sqlite._Connection.query, []
+    fetched = []
 
-    def counting(*arguments):
+    def counting(query, *arguments):
         rows = query(*arguments)
         fetched[-1] += len(rows)
         return rows
 
     with monkeypatch.context() as patch:
-        patch.setattr(sqlite._Connection, "query", counting)
+        for kind in (sqlite._Connection, postgres._Connection):
+            patch.setattr(kind, "query", lambda *arguments, query=kind.query: counting(query, *arguments))
         for whole in (few, many):
             fetched.append(0)
             team.supersede(whole, "Handbook", composition=PLAN)
@@ -206,11 +207,11 @@ def test_an_atom_that_was_never_superseded_has_no_retained_history(team):
 
 
 @pytest.mark.parametrize("snapshots", [True, False])
-def test_retained_history_survives_a_restart(path, snapshots):
-    with Team(path, snapshots=snapshots) as team:
+def test_retained_history_survives_a_restart(shared, snapshots):
+    with Team(shared, snapshots=snapshots) as team:
         manual = with_parts(team, 1)
         team.supersede(manual, "Handbook", composition=PLAN)
-    with Team(path) as team:
+    with Team(shared) as team:
         assert texts(history(team, manual)) == {"Contents", "Page 0"}
 
 

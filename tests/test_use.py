@@ -76,12 +76,12 @@ def test_use_alone_brings_in_no_unrelated_atom(team):
     assert favourite.ref not in refs(team.human.search("ferry").items) + team.human.read("ferry").refs
 
 
-def test_use_and_its_events_survive_a_restart_and_a_revision(path):
-    with Team(path) as team:
+def test_use_and_its_events_survive_a_restart_and_a_revision(shared):
+    with Team(shared) as team:
         used = twins(team)
         team.human.record_use(used.ref, event_id="answer")
         before = gain(team.human, used)
-    with Team(path) as team:
+    with Team(shared) as team:
         used = team.human.revise(used.ref, used.text)
         assert team.human.record_use(used.ref, event_id="answer") == []
         assert gain(team.human, used) == before

@@ -93,14 +93,14 @@ def test_an_interrupted_worker_releases_its_leases(memory, call):
     assert picture(memory) == uninterrupted(chat(2), max_messages=1)
 
 
-def test_workers_with_their_own_hosts_share_the_work(path):
+def test_workers_with_their_own_hosts_share_the_work(shared):
     def work(_):
-        with am.open(path, embedder=None) as own:
+        with am.open(shared, embedder=None) as own:
             return writer(own, model).run().periods
 
     together = threading.Barrier(2, timeout=PATIENCE)
     model = Scripted(dict.fromkeys([1, 2], meanwhile(together.wait)))
-    with am.open(path, embedder=None) as memory, ThreadPoolExecutor(2) as pool:
+    with am.open(shared, embedder=None) as memory, ThreadPoolExecutor(2) as pool:
         memory.ingest(chat(8))
         assert sum(pool.map(work, range(2))) == 8
         assert len(model.requests) == 16
@@ -140,15 +140,15 @@ def test_the_stepwise_form_gives_the_same_memory_as_a_run(memory):
     assert picture(memory) == uninterrupted(chat(4), max_messages=1)
 
 
-def test_each_step_can_be_taken_by_a_new_writer_on_a_reopened_store(path):
+def test_each_step_can_be_taken_by_a_new_writer_on_a_reopened_store(shared):
     def step(method, *args):
-        with am.open(path, embedder=None) as memory:
+        with am.open(shared, embedder=None) as memory:
             stepwise = writer(memory)
             request = method(stepwise, *args)
             stepwise.close()
             return request
 
-    with am.open(path, embedder=None) as memory:
+    with am.open(shared, embedder=None) as memory:
         memory.ingest(chat(4))
     script = {1: "broken", 5: '{"changes": [], "lookups": ["apples"]}', 6: "broken"}
     model, request = Scripted(script), step(am.Writer.next_request)
@@ -156,7 +156,7 @@ def test_each_step_can_be_taken_by_a_new_writer_on_a_reopened_store(path):
         assert step(am.Writer.next_request) == request
         request = step(am.Writer.submit, request.id, model(request))
     assert len(model.requests) == 11
-    with am.open(path, embedder=None) as memory:
+    with am.open(shared, embedder=None) as memory:
         assert picture(memory) == uninterrupted(chat(4), Scripted(script), max_messages=1)
 
 

@@ -12,7 +12,7 @@ from .._index import upkeep
 from .._model.errors import InvalidInput, StorageError
 from .._model.results import CheckReport
 from .._storage import tables
-from .._storage.policies import lock_policy, policy_names, read_policies
+from .._storage.policies import all_policies, lock_policy, read_policies
 from .binding import Binding
 from .store import Store
 
@@ -80,7 +80,7 @@ def backup(store: Store, path: PathLike) -> None:
 def check(store: Store, rebuild: bool) -> CheckReport:
     if damage := store.db.damage():
         return CheckReport([], damage[:_MOST_PROBLEMS], [])
-    names = policy_names(store.db)
+    names = [policy.name for policy in all_policies(store.db)]
     storage: list[str] = []
     indexes: list[str] = []
     for name in names:

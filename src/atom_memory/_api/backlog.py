@@ -93,8 +93,7 @@ class Backlog:
 
     def version(self) -> tuple[int, ...]:
         """Differs after any commit or purge in the policy, and costs one look-up."""
-        [policy] = self._view().policies
-        return policy.id, policy.position, policy.purges
+        return self._view().policies[0].version
 
     def has_work(self) -> bool:
         """Whether anything is pending, apart from periods that have failed."""
@@ -136,8 +135,8 @@ class Backlog:
                 continue
             self._taken.add(queued.id)
             if self._is_selected(view, periods.roots(queued.id, MESSAGE)):
-                with self._changing() as changes:
-                    if queued in changes.unfinished():
+                with self._store.db.write(durable=False) as transaction:
+                    if (changes := PeriodChanges(transaction, periods.policy_id)).claim(queued):
                         return self._lease_period(changes, queued.id)
         while self._cut:
             with self._changing() as changes:
@@ -158,7 +157,7 @@ class Backlog:
                 members = waiting(view, periods.roots(queued.id, MESSAGE), None)
                 if len(list(cut_periods(members, self._bounds))) > 1 and not self._is_others(queued):
                     with self._changing() as changes:
-                        if queued in changes.unfinished():
+                        if changes.claim(queued):
                             changes.dissolve(queued.id)
 
     def refresh(self, period: Period) -> Period:
@@ -255,7 +254,7 @@ class Backlog:
             with self._store.db.write(durable=False) as transaction:
                 changes = PeriodChanges(transaction, lock_policy(transaction, self.policy, create=False).id)
                 for queued in changes.unfinished():
-                    if queued.worker == self._worker and (period is None or period.id == queued.id):
+                    if (period is None or period.id == queued.id) and changes.held(queued.id, self._worker):
                         changes.lease(queued.id, None, 0)
 
 

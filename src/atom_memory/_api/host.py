@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Callable, Iterable
+from contextlib import closing
 from datetime import datetime, tzinfo
 from typing import Any, Literal, Self, TypedDict, Unpack
 
@@ -18,15 +19,15 @@ from .._model.rights import Actor, Authority, Grant, LocalAuthority, check_polic
 from .._model.settings import Limits, Ranking
 from .._model.times import Calendar, check_zone, local_now
 from .._recall.tokens import estimate_tokens
-from .._storage.policies import policy_names
-from .._storage.sqlite import MEMORY, SQLite
+from .._storage.copying import copy_store
+from .._storage.opening import Target, open_database
+from .._storage.policies import all_policies
+from .._storage.sqlite import MEMORY
 from . import archiving
 from .binding import Binding
 from .memory import Memory
 from .store import Store
 from .tokens import Tokens
-
-Target = str | os.PathLike[str]
 
 
 class HostOptions(TypedDict, total=False):
@@ -70,10 +71,10 @@ class MemoryHost:
         calendar = Calendar(check_zone(timezone), clock or local_now)
         chosen = _default_embedder() if embedder == "default" else embedder
         space = None if chosen is None else Space(chosen)
-        db = SQLite(_path(target))
+        db = open_database(target, limits.connections)
         self._store = Store(
             db,
-            Indexes(db, ranking, space),
+            Indexes(db, ranking, space, limits.index_bytes),
             space,
             tokenizer or estimate_tokens,
             generator,
@@ -83,6 +84,11 @@ class MemoryHost:
             None if snapshots else limits.manifest,
         )
         self.tokens = Tokens(self._store)
+
+    @property
+    def location(self) -> str:
+        """The store's path, or its URL without a password."""
+        return self._store.db.location
 
     def __enter__(self) -> Self:
         return self
@@ -123,8 +129,17 @@ class MemoryHost:
         return Memory(self._store, _full_rights(policy))
 
     def backup(self, path: Target) -> None:
-        """Copy the whole store to a new file, as it stood when the call began, while others go on using it."""
+        """Copy the whole store to a new SQLite file, as it stood when the call began, while others go on using it."""
         archiving.backup(self._store, path)
+
+    def copy_to(self, target: Target, *, policies: Iterable[str] | None = None) -> list[str]:
+        """Copy the whole store, or these policies, into another where they are unused: all or nothing.
+
+        Refs, indexes and the Writer's progress carry over, and with the whole store its tokens. Returns the policies.
+        """
+        names = None if policies is None else check_policies(policies, "policies")
+        with closing(open_database(target, 1)) as other:
+            return copy_store(self._store.db, other, names)
 
     def check(self, *, rebuild: bool = False) -> CheckReport:
         """Verify storage and indexes. `rebuild` first makes the word index anew and leaves all vectors pending."""
@@ -132,11 +147,15 @@ class MemoryHost:
 
     def policies(self) -> list[str]:
         """The names of all policies in the store. For the operator: no grant is asked for."""
-        return policy_names(self._store.db)
+        return list(self.versions())
+
+    def versions(self) -> dict[str, tuple[int, ...]]:
+        """For each policy, a value that differs after any commit or purge in it. All cost one query."""
+        return {policy.name: policy.version for policy in all_policies(self._store.db)}
 
 
 def open(target: Target = MEMORY, *, policy: str = "default", **host_options: Unpack[HostOptions]) -> Memory:
-    """Give one human full rights to one policy. `target` is a path or `":memory:"`."""
+    """Give one human full rights to one policy. `target` is a path, `":memory:"` or a `postgresql://` URL."""
     binding = _full_rights(policy)
     host = MemoryHost(target, **host_options)
     return Memory(host._store, binding, host.close)
@@ -150,13 +169,3 @@ def _full_rights(policy: str) -> Binding:
 def _default_embedder() -> Embedder | None:
     choice = os.environ.get("ATOM_MEMORY_EMBEDDER", "").strip().lower() or "default"
     return None if check_choice(choice, "ATOM_MEMORY_EMBEDDER", ("default", "none")) == "none" else LocalEmbedder()
-
-
-def _path(target: Target) -> str:
-    path = os.fspath(target) if isinstance(target, str | os.PathLike) else None
-    if not isinstance(path, str) or not path:
-        raise InvalidInput(f"The store is a path or ':memory:', not {target!r}.")
-    if "://" in path:
-        # Not the whole URL, which may hold a password.
-        raise InvalidInput(f"{path.partition('://')[0]}:// stores are not supported. Give the path of a SQLite file.")
-    return path

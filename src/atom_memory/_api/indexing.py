@@ -1,6 +1,9 @@
 """Keeps the saved indexes up with the log."""
 
-from collections.abc import Callable, Sequence
+from collections import deque
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, nullcontext
+from itertools import groupby
 
 import numpy as np
 
@@ -8,8 +11,10 @@ from .._index import upkeep
 from .._model.errors import EmbedderError, StorageError
 from .._model.results import IndexReport, IndexState, Status
 from .._model.revision import ACTIVE, RETIRED, Revision
+from .._storage.database import Database
 from .._storage.log import Log
 from .._storage.policies import Policy, read_policies
+from .._storage.projections import claim_span, release_span
 from .store import Store
 
 Progress = Callable[[int, int], None]
@@ -26,7 +31,8 @@ def index_commit(
             upkeep.save_segments(store.db, after)
         if store.space is not None:
             if repeated:
-                rows = upkeep.without_vectors(store.db, after, store.space, rows)
+                lacking = set(upkeep.without_vectors(store.db, after, store.space, [row.seq for row in rows]))
+                rows = [row for row in rows if row.seq in lacking]
             if rows and not embed:
                 return "pending"
             for start in range(0, len(rows), _EMBEDDED_AT_ONCE):
@@ -44,23 +50,45 @@ def update_index(store: Store, names: Sequence[str], limit: int | None, progress
     if store.space is None:
         return IndexReport(0, 0, "off")
 
-    work = [(policy, _pending(store, policy)) for policy in policies]
+    work = [(policy, seqs) for policy in policies for seqs in _spans(_pending(store, policy))]
     total = sum(len(seqs) for _, seqs in work)
     total = total if limit is None else min(total, limit)
     done = embedded = 0
-    for policy, seqs in work:
-        seqs = seqs[: total - done]
-        for start in range(0, len(seqs), _EMBEDDED_AT_ONCE):
-            if progress is not None:
-                progress(done, total)
-            some = seqs[start : start + _EMBEDDED_AT_ONCE]
-            if rows := Log(store.db, policy.id).rows(some):
-                embedded += upkeep.save_vectors(store.db, policy, store.space, rows)
-            done += len(some)
+    # Spans that other indexers have claimed come last, and are usually finished by then. So no claim needs to expire.
+    queue = deque((policy, seqs, len(work) > 1) for policy, seqs in work)
+    while queue and embedded < total:
+        if progress is not None:
+            progress(done, total)
+        policy, seqs, sharing = queue.popleft()
+        with _claimed(store.db, policy, seqs[0] // _EMBEDDED_AT_ONCE) if sharing else nullcontext(True) as ours:
+            if not ours:
+                queue.append((policy, seqs, False))
+                continue
+            lacking = upkeep.without_vectors(store.db, policy, store.space, seqs)
+            rows = Log(store.db, policy.id).rows(lacking[: total - embedded])
+            embedded += upkeep.save_vectors(store.db, policy, store.space, rows) if rows else 0
+        done = min(done + len(seqs), total)
     if progress is not None:
         progress(done, total)
     pending = sum(len(_pending(store, policy)) for policy in read_policies(store.db, names))
     return IndexReport(embedded, pending, "pending" if pending else "ready")
+
+
+def _spans(seqs: list[int]) -> list[list[int]]:
+    return [list(span) for _, span in groupby(seqs, lambda seq: seq // _EMBEDDED_AT_ONCE)]
+
+
+@contextmanager
+def _claimed(db: Database, policy: Policy, span: int) -> Iterator[bool]:
+    """A row lock would do the same, but would hold a transaction open while the model works."""
+    with db.write(durable=False) as transaction:
+        ours = claim_span(transaction, policy.id, span)
+    try:
+        yield ours
+    finally:
+        if ours:
+            with db.write(durable=False) as transaction:
+                release_span(transaction, policy.id, span)
 
 
 def _pending(store: Store, policy: Policy) -> list[int]:

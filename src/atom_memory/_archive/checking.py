@@ -119,5 +119,5 @@ def _contents(segment: Segment) -> list[object]:
     """Names are numbered differently after a purge, so they are compared as strings."""
     names = np.array(segment.names, object)
     columns = [names[column] if name in NAMED else column for name, column in segment.columns.items()]
-    arrays = [*columns, segment.links[:, :2], names[segment.links[:, 2]], *segment.postings]
+    arrays = [*columns, segment.links[:, [0, 1, 3]], names[segment.links[:, 2]], *segment.postings]
     return [array.tolist() for array in arrays]

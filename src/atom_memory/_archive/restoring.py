@@ -37,14 +37,14 @@ def restore_lines(transaction: Transaction, policy: Policy, file: BinaryIO, name
     if header.position - revisions > MOST_PURGED:
         raise LimitExceeded(f"{name} claims more than {MOST_PURGED:,} purged revisions, which is the limit.")
 
-    policy = policy._replace(position=header.position, committed=header.committed, weight=weight)
-    policies.advance(transaction, policy)
-    # These counters tell readers that there are tombstones and levels of use to look for.
-    policies.bump(transaction, policy, "purges")
-    policies.bump(transaction, policy, "use_serial")
+    # The counters tell readers that there are tombstones and levels of use to look for.
+    policy = policy._replace(
+        position=header.position, committed=header.committed, weight=weight, purges=1, use_serial=1
+    )
+    policies.save_policy(transaction, policy)
     if problem := next(storage_problems(transaction, policy), None):
         raise _damaged(name, problem)
-    return policies.lock_policy(transaction, policy.name), revisions
+    return policy, revisions
 
 
 def _store(transaction: Transaction, policy_id: int, kind: type, lines: list[Any]) -> list[Revision]:

@@ -41,7 +41,7 @@ def commit(transaction: Transaction, stage: Stage) -> Policy:
         _requeue_periods(PeriodChanges(transaction, policy.id), changes, causes)
     weight = policy.weight + sum(map(weight_of, rows))
     policy = policy._replace(position=stage.snapshot.end, committed=stage.committed, weight=weight)
-    policies.advance(transaction, policy)
+    policies.save_policy(transaction, policy)
     return policy
 
 

@@ -15,6 +15,7 @@ class Graph:
 
     def __init__(self) -> None:
         self._edges: Array = np.zeros(1, _EDGE)
+        self._seqs: Array = np.zeros(1, np.int32)  # apart, since NumPy copies a record's field to search it
         self.size = 0
         # Ends 2i and 2i + 1 are edge i's source and target. These hold the ends of the first edges, by root.
         self._sorted_roots: Array = np.zeros(0, np.int32)
@@ -32,6 +33,8 @@ class Graph:
         self._edges = grown(self._edges, self.size + len(order))
         new = self._edges[self.size : self.size + len(order)]
         new["seq"], new["source"], new["target"], new["weight"] = (a[order] for a in (seqs, sources, targets, weights))
+        self._seqs = grown(self._seqs, self.size + len(order))
+        self._seqs[self.size : self.size + len(order)] = new["seq"]
         self.size += len(order)
         if self.size - len(self._sorted_ends) // 2 > _UNSORTED:
             roots = self._roots_of_ends(0)
@@ -43,7 +46,7 @@ class Graph:
         return np.stack([edges["source"], edges["target"]], axis=1).ravel()
 
     def of_revisions(self, seqs: Array) -> Array:
-        column = self.edges["seq"]
+        column, seqs = self._seqs[: self.size], seqs.astype(np.int32)
         starts = column.searchsorted(seqs)
         return self.edges[spans(starts, column.searchsorted(seqs, "right") - starts)]
 

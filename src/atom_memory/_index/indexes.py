@@ -1,6 +1,8 @@
-"""The indexes of all policies that a host has been asked about."""
+"""The indexes that a host holds in memory: those of the policies that it was last asked about."""
 
 import threading
+from collections import OrderedDict
+from dataclasses import dataclass
 
 from .._model.settings import Ranking
 from .._storage.database import Database
@@ -9,17 +11,29 @@ from .policy import PolicyIndex
 from .space import Space
 
 
+@dataclass(slots=True)
+class _Loaded:
+    identity: tuple[int, int]
+    index: PolicyIndex
+    size: int = 0
+
+
 class Indexes:
-    def __init__(self, db: Database, ranking: Ranking, space: Space | None) -> None:
+    """The latest stays even when it is larger than the cap. A call that is using an evicted index finishes with it."""
+
+    def __init__(self, db: Database, ranking: Ranking, space: Space | None, cap: int) -> None:
         self._db = db
         self._ranking = ranking
         self._space = space
+        self._cap = cap
         self._lock = threading.Lock()
-        self._loaded: dict[str, tuple[int, PolicyIndex]] = {}
+        self._loaded: OrderedDict[str, _Loaded] = OrderedDict()
+        self._size = 0
 
     def caught_up(self, policy: Policy, *, vectors: bool = True) -> PolicyIndex:
         """The policy's index, at its position or, when another thread was quicker, beyond it."""
-        index = self._of(policy)
+        loaded = self._of(policy)
+        index = loaded.index
         with index.lock:
             try:
                 index.follow_log(self._db, policy)
@@ -29,22 +43,41 @@ class Indexes:
                 # It may be half updated.
                 self.forget(policy.name)
                 raise
+            size = index.size()
+        if size != loaded.size:
+            self._resize(policy.name, loaded, size)
         return index
 
-    def _of(self, policy: Policy) -> PolicyIndex:
+    def _of(self, policy: Policy) -> _Loaded:
+        identity = (policy.id, policy.server)
         with self._lock:
-            policy_id, index = self._loaded.get(policy.name, (None, None))
-            if index is None or policy_id != policy.id:
-                index = PolicyIndex(self._ranking)
-                self._loaded[policy.name] = (policy.id, index)
-            if policy.id == ABSENT:
-                del self._loaded[policy.name]
-            return index
+            loaded = self._loaded.get(policy.name)
+            if loaded is not None and loaded.identity == identity:
+                self._loaded.move_to_end(policy.name)
+                return loaded
+            self._drop(policy.name)
+            loaded = _Loaded(identity, PolicyIndex(self._ranking))
+            if policy.id != ABSENT:
+                self._loaded[policy.name] = loaded
+            return loaded
+
+    def _resize(self, name: str, loaded: _Loaded, size: int) -> None:
+        with self._lock:
+            if self._loaded.get(name) is loaded:
+                self._size += size - loaded.size
+                loaded.size = size
+            while self._size > self._cap and len(self._loaded) > 1:
+                self._drop(next(iter(self._loaded)))
+
+    def _drop(self, name: str) -> None:
+        if (loaded := self._loaded.pop(name, None)) is not None:
+            self._size -= loaded.size
 
     def forget(self, name: str) -> None:
         with self._lock:
-            self._loaded.pop(name, None)
+            self._drop(name)
 
     def clear(self) -> None:
         with self._lock:
             self._loaded.clear()
+            self._size = 0

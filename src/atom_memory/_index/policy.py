@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from .._model.revision import RETIRED, Revision
+from .._model.revision import CORRECTS, RETIRED, Revision
 from .._model.settings import Ranking
 from .._storage import projections
 from .._storage.database import Executor
@@ -22,6 +22,9 @@ from .postings import Postings, extend_runs
 from .segment import COLUMNS, NAMED, Names, Segment, cut
 from .vectors import BLOCK, Vectors
 
+# What an index holds beside its columns, postings and vectors, in bytes. They err high.
+_FIXED, _FOR_A_REVISION, _FOR_AN_EDGE, _FOR_A_NAME, _FOR_AN_AUTHOR, _FOR_A_USE = 24_000, 100, 50, 200, 1200, 200
+
 
 class PolicyIndex:
     """Hold `lock` while following the log or reading the arrays. Columns are by seq."""
@@ -34,6 +37,7 @@ class PolicyIndex:
         self.authors = Authors()
         self.runs: list[Postings] = []
         self.graph = Graph()
+        self.corrected: set[int] = set()  # the roots that have ever had a correction
         self.frame = Frame()
         self.vectors: Vectors | None = None
         self.scans: dict[str, Array] = {}
@@ -43,6 +47,23 @@ class PolicyIndex:
         self._ranking = ranking
         self._past = Frame()
         self._pending: Array | None = None
+        self._size: int | None = None
+
+    def size(self) -> int:
+        """About how many bytes of memory it takes."""
+        if self._size is None:
+            arrays = [*self.columns.values(), *(array for run in self.runs for array in run)]
+            self._size = (
+                _FIXED
+                + sum(array.nbytes for array in arrays)
+                + (0 if self.vectors is None else self.vectors.size())
+                + _FOR_A_REVISION * self.position
+                + _FOR_AN_EDGE * self.graph.size
+                + _FOR_A_NAME * len(self.names)
+                + _FOR_AN_AUTHOR * len(self.authors.known)
+                + _FOR_A_USE * sum(map(len, self.use.values()))
+            )
+        return self._size
 
     def follow_log(self, db: Executor, policy: Policy) -> None:
         if self._purges < policy.purges:
@@ -54,7 +75,7 @@ class PolicyIndex:
         if self._use_serial < policy.use_serial:
             for subject, root, level in levels_since(db, policy.id, self._use_serial):
                 self.use.setdefault(subject, {})[root] = level
-            self._use_serial = policy.use_serial
+            self._use_serial, self._size = policy.use_serial, None
 
     def _erase(self, seqs: Array) -> None:
         """Postings and edges stay in memory, but count only while their revision is live."""
@@ -87,7 +108,8 @@ class PolicyIndex:
                 if codes[author] not in self.authors.known:
                     self.authors.add(segment.names[author], int(codes[author]))
             if len(segment.links):
-                seqs, targets, roles = segment.links.T
+                seqs, targets, roles, kinds = segment.links.T
+                self.corrected.update(targets[kinds == CORRECTS].tolist())
                 weights = np.array([self._ranking.roles.get(role, 1.0) for role in segment.names])
                 links.append((seqs, self.columns["root"][seqs], targets, weights[roles]))
         if links:
@@ -95,7 +117,7 @@ class PolicyIndex:
         self.runs = extend_runs(self.runs, [segment.postings for segment in segments])
         self.frame.advance(self.columns, self.graph, stop)
         self.position = stop
-        self._pending = None
+        self._pending = self._size = None
         if self.vectors is not None:
             self.vectors.reserve(stop)
 
@@ -112,7 +134,7 @@ class PolicyIndex:
         else:
             return
         vectors.serial = policy.vector_serial
-        self._pending = None
+        self._pending = self._size = None
 
     def pending(self) -> Array:
         """The revisions that lack a vector. Earlier ones count, since `as_of` searches them."""

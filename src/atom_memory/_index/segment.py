@@ -59,7 +59,7 @@ class Names(dict[str, int]):
 
 @dataclass(frozen=True)
 class Segment:
-    """`links` has a row of seq, target and role for each link. Roles and the NAMED columns index `names`."""
+    """`links` has a row of seq, target, role and kind for each link. Roles and the NAMED columns index `names`."""
 
     start: int
     stop: int
@@ -91,9 +91,9 @@ class Segment:
         for name, dtype in COLUMNS.items():
             columns[name] = np.zeros(stop - start, dtype)
             columns[name][seqs - start] = values[name]
-        links = [(row.seq, link.root, names[link.role]) for row in rows if row.links_json for link in row.links]
+        links = [(row.seq, n.root, names[n.role], n.kind) for row in rows if row.links_json for n in row.links]
         postings = Postings.build(terms, seqs[places])
-        return cls(start, stop, columns, np.array(links, np.int32).reshape(-1, 3), list(names), postings)
+        return cls(start, stop, columns, np.array(links, np.int32).reshape(-1, 4), list(names), postings)
 
     def without(self, seqs: Array) -> "Segment":
         """Leaves no trace of these revisions, nor any name or term that only they had."""

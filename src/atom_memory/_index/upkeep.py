@@ -32,7 +32,7 @@ def save_segments(db: Database, policy: Policy) -> None:
             data = segment.dump()
             with db.write(durable=False) as transaction:
                 now = lock_policy(transaction, policy.name, create=False)
-                if (now.id, now.purges) != (policy.id, policy.purges):
+                if (now.id, now.server, now.purges) != (policy.id, policy.server, policy.purges):
                     return
                 projections.add_segment(transaction, policy.id, segment.start, segment.stop, data)
         reached = stop
@@ -44,7 +44,7 @@ def save_vectors(db: Database, policy: Policy, space: Space, rows: Sequence[Revi
     seqs = np.array([row.seq for row in rows])
     with db.write(durable=False) as transaction:
         now = lock_policy(transaction, policy.name, create=False)
-        if now.id != policy.id:
+        if (now.id, now.server) != (policy.id, policy.server):
             return 0
         if now.purges != policy.purges:
             kept = np.isin(seqs, [row.seq for row in Log(transaction, policy.id).rows(seqs.tolist())])
@@ -60,13 +60,13 @@ def save_vectors(db: Database, policy: Policy, space: Space, rows: Sequence[Revi
     return len(seqs)
 
 
-def without_vectors(db: Database, policy: Policy, space: Space, rows: Sequence[Revision]) -> list[Revision]:
-    blocks = projections.read_blocks(db, policy.id, {row.seq // BLOCK for row in rows})
+def without_vectors(db: Database, policy: Policy, space: Space, seqs: Sequence[int]) -> list[int]:
+    blocks = projections.read_blocks(db, policy.id, {seq // BLOCK for seq in seqs})
     row_type = block_type(space.dimensions)
     scales = {
         number: np.frombuffer(data, row_type)["scale"] for number, embedder, data in blocks if embedder == space.id
     }
-    return [row for row in rows if row.seq // BLOCK not in scales or not scales[row.seq // BLOCK][row.seq % BLOCK]]
+    return [seq for seq in seqs if seq // BLOCK not in scales or not scales[seq // BLOCK][seq % BLOCK]]
 
 
 def erase(transaction: Transaction, policy: Policy, seqs: Sequence[int]) -> None:

@@ -41,6 +41,10 @@ class Vectors:
         self.scales: Array = np.zeros(1, np.float32)
         self._scanner = SignScanner(dimensions)
 
+    def size(self) -> int:
+        """In bytes. The scanner keeps up to three copies of a vector's signs."""
+        return self.codes.nbytes * 11 // 8 + self.scales.nbytes
+
     def reserve(self, size: int) -> None:
         self.codes = grown(self.codes, size)
         self.scales = grown(self.scales, size)

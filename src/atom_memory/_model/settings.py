@@ -39,7 +39,7 @@ class Ranking:
 
 @dataclass(frozen=True, kw_only=True)
 class Limits:
-    """Input past one of these raises `LimitExceeded`."""
+    """Input past one of these raises `LimitExceeded`. The last two bound what a host holds, and refuse nothing."""
 
     text_bytes: int = 1 << 20
     message_bytes: int = 16 << 20
@@ -50,6 +50,8 @@ class Limits:
     batch: int = 100_000
     page: int = 100_000
     manifest: int = 256
+    index_bytes: int = 1 << 30
+    connections: int = 10
 
     def __post_init__(self) -> None:
         for limit in fields(self):

@@ -1,6 +1,6 @@
 """What has to be shown together: a claim, all that it requires, and its corrections."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Container, Iterable, Sequence
 from dataclasses import dataclass, field
 
 from .._lineage.sources import cited_behind
@@ -30,9 +30,10 @@ class Entry:
 class Requirements:
     """Follows required links and corrections within one policy."""
 
-    def __init__(self, scope: int, snapshot: Snapshot) -> None:
+    def __init__(self, scope: int, snapshot: Snapshot, corrected: Container[int]) -> None:
         self.scope = scope
         self.snapshot = snapshot
+        self._corrected = corrected
         self._corrections: dict[int, list[Revision]] = {}
 
     def preload(self, rows: Sequence[Revision]) -> None:
@@ -40,7 +41,7 @@ class Requirements:
         self._load_corrections([row.root for row in rows] + [cite.root for row in rows for cite in row.cites])
 
     def _load_corrections(self, roots: Iterable[int]) -> None:
-        if missing := {root for root in roots if root not in self._corrections}:
+        if missing := {root for root in roots if root in self._corrected and root not in self._corrections}:
             self._corrections.update({root: [] for root in missing})
             for correction in self.snapshot.pointing_at(CORRECTION, missing):
                 for root in {link.root for link in correction.links if link.kind == CORRECTS} & missing:
@@ -70,14 +71,14 @@ class Requirements:
         return list(entries.values())
 
     def _needs(self, row: Revision, required: list[StoredLink]) -> list[tuple[str, Revision | None]]:
-        if not required and not row.cites_json and self._corrections.get(row.root) == []:
+        if not required and not row.cites_json and row.root not in self._corrected:
             return []
         self.snapshot.heads([link.root for link in required])
         needed = [(link.role, self._target(link)) for link in required]
         roots = [row.root, *(cited.root for cited in cited_behind(self.snapshot, row))]
         self._load_corrections(roots)
         for root in roots:
-            for correction in self._corrections[root]:
+            for correction in self._corrections.get(root, ()):
                 if (current := self.snapshot.current(correction)) is not None:
                     needed.append((CORRECTED_BY, current))
         return needed

@@ -10,7 +10,7 @@ from .scope import Scope
 
 def resolve(scopes: Sequence[Scope], hits: Sequence[Hit]) -> list[tuple[Hit, Revision]]:
     """A superseded atom gives way to the end of its chain. What has been purged since the ranking drops out."""
-    rows = [scope.snapshot.rows([hit.seq for hit in hits if hit.scope == place]) for place, scope in enumerate(scopes)]
+    rows = [scope.fetch([hit.seq for hit in hits if hit.scope == place]) for place, scope in enumerate(scopes)]
     resolved = []
     for hit in hits:
         scope = scopes[hit.scope]

@@ -40,7 +40,7 @@ class Packer:
         self._scopes = scopes
         self._budget = budget
         self._regenerate = regenerate
-        self._requirements = [Requirements(place, scope.snapshot) for place, scope in enumerate(scopes)]
+        self._requirements = [Requirements(n, scope.snapshot, scope.index.corrected) for n, scope in enumerate(scopes)]
         self._result = Packed("", [], {}, {}, [], {})
         self._left_out: dict[Key, list[Entry] | Revision] = {}
         self._misses = 0

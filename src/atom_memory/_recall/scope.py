@@ -4,10 +4,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from .._index.arrays import Array
+from .._index.arrays import NONE, Array
 from .._index.filters import matching
 from .._index.frame import Frame
 from .._index.policy import PolicyIndex
+from .._model.revision import Revision
 from .._model.times import Calendar
 from .._model.where import Where
 from .._storage.snapshot import Snapshot
@@ -36,6 +37,18 @@ class Scope:
             allowed[:-1] &= ~matching(index, snapshot, exclude, calendar)
         count = frame.count if where is None and exclude is None else int(np.count_nonzero(allowed))
         return cls(index, snapshot, frame, allowed, count)
+
+    def fetch(self, seqs: list[int]) -> dict[int, Revision]:
+        """These revisions and, in the same query, the heads of what they link to."""
+        if not self.index.graph.size or not seqs:
+            return self.snapshot.rows(seqs)
+        with self.index.lock:
+            heads = self.frame.head.take(self.index.graph.of_revisions(np.array(seqs))["target"], mode="clip")
+        # The frame may have moved on since the snapshot. A head that is older than the snapshot was its head too.
+        targets = heads[(heads != NONE) & (heads < self.snapshot.position)].tolist()
+        rows = self.snapshot.rows([*seqs, *targets])
+        self.snapshot.know_heads(targets)
+        return rows
 
     def roots(self, seqs: Array) -> Array:
         roots: Array = self.index.columns["root"][seqs]

@@ -4,7 +4,7 @@ from .database import Executor, Transaction
 
 
 def add(transaction: Transaction, digest: str, created: int, grant_json: str) -> None:
-    transaction.query("INSERT INTO credentials VALUES (?, ?, ?)", (digest, created, grant_json))
+    transaction.query("INSERT INTO credentials VALUES (?, ?, ?) ON CONFLICT DO NOTHING", (digest, created, grant_json))
 
 
 def find(db: Executor, digest: str) -> str | None:

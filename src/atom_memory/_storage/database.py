@@ -5,10 +5,27 @@ from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import Any, Protocol
 
+from .._model.checks import to_json
 from .._model.errors import StorageError
 
-# Stands for "is one of the values in this parameter", which the back end's `many` encodes.
+# Statements are written for SQLite. These fragments are what `postgres_dialect` replaces.
 ANY_OF = "IN (SELECT value FROM json_each(?))"
+ANY_TEXT = "IN (SELECT atom FROM json_each(?))"
+# In SQLite, the transaction itself is the lock.
+FOR_UPDATE = "/* FOR UPDATE */"
+SKIP_LOCKED = "/* FOR UPDATE SKIP LOCKED */"
+SERVER = "0 /* server */"
+
+LOCK_WAIT = 60.0
+
+
+def many(values: Iterable[int] | Iterable[str]) -> str:
+    """The parameter of `ANY_OF`, for numbers, or of `ANY_TEXT`."""
+    return to_json(list(values))
+
+
+def closed() -> StorageError:
+    return StorageError("This store is closed. Open it again.")
 
 
 class DuplicateKey(StorageError):
@@ -19,17 +36,20 @@ class Executor(Protocol):
     def query(self, sql: str, params: Sequence[Any] = ()) -> list[Any]:
         """Run one statement and return all of its rows."""
 
-    def many(self, values: Iterable[int] | Iterable[str]) -> Any:
-        """Encode the parameter of `ANY_OF`."""
-
 
 class Transaction(Executor, Protocol):
+    """`policy_id` is the policy that it changes. Whatever the back end records of the commit is kept under that key."""
+
+    policy_id: int
+
     def run_each(self, sql: str, rows: Iterable[Sequence[Any]]) -> None:
         """Run one statement once for each row of parameters."""
 
 
 class Database(Executor, Protocol):
     """Outside a transaction, each statement sees the latest commit and holds nothing afterwards."""
+
+    location: str  # holds no password
 
     def write(self, *, durable: bool = True, erasing: bool = False) -> AbstractContextManager[Transaction]:
         """Commit on leaving, or roll back on an exception. Only what can be rebuilt is written without `durable`.
@@ -41,7 +61,7 @@ class Database(Executor, Protocol):
         """Every statement sees the same commit. Writers go on, but a purge cannot scrub until this has ended."""
 
     def copy_to(self, path: Path) -> None:
-        """Write a consistent copy into an empty file."""
+        """Write a consistent copy into an empty file, as a SQLite store."""
 
     def damage(self) -> list[str]:
         """What the database's own check of its files finds."""

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from .._model.checks import to_json
 from .._model.revision import Revision
-from .database import ANY_OF, Executor, Transaction
+from .database import ANY_OF, Executor, Transaction, many
 from .log import pointer_rows
 from .policies import Policy, bump
 from .records import Records
@@ -23,9 +23,7 @@ def erase_revisions(transaction: Transaction, policy: Policy, rows: Sequence[Rev
         ("uses", "root", roots),
         ("use_levels", "root", roots),
     ):
-        transaction.query(
-            f"DELETE FROM {table} WHERE policy = ? AND {column} {ANY_OF}", (policy.id, transaction.many(values))
-        )
+        transaction.query(f"DELETE FROM {table} WHERE policy = ? AND {column} {ANY_OF}", (policy.id, many(values)))
     transaction.run_each(
         "DELETE FROM pointers WHERE policy = ? AND kind = ? AND target = ? AND role = ? AND root = ? AND seq = ?",
         pointer_rows(policy.id, rows),

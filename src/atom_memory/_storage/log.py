@@ -5,7 +5,7 @@ from typing import Any
 
 from .._model.refs import format_ref
 from .._model.revision import ACTIVE, CORRECTS, SUPERSEDED, Revision
-from .database import ANY_OF, Executor, Transaction
+from .database import ANY_OF, ANY_TEXT, Executor, Transaction, many
 
 LINK, CORRECTION, CITATION, SUCCESSION = range(4)
 
@@ -33,7 +33,7 @@ class Log:
         return list(map(Revision._make, self.db.query(f"{_SELECT} AND {condition}", (self.policy_id, *params))))
 
     def rows(self, seqs: Iterable[int]) -> list[Revision]:
-        return self._select(f"r.seq {ANY_OF}", self.db.many(seqs))
+        return self._select(f"r.seq {ANY_OF}", many(seqs))
 
     def between(self, start: int, stop: int) -> Iterator[Revision]:
         for low in range(start, stop, _SCAN):
@@ -52,7 +52,7 @@ class Log:
             f" FROM revisions f WHERE f.policy = ? AND f.seq {ANY_OF} AND f.seq < ?)",
             position,
             self.policy_id,
-            self.db.many(roots),
+            many(roots),
             position,
         )
 
@@ -60,15 +60,15 @@ class Log:
         """The root and seq of every revision of these atoms."""
         later = self.db.query(
             f"SELECT root, seq FROM revisions WHERE policy = ? AND root <> seq AND root {ANY_OF}",
-            (self.policy_id, self.db.many(roots)),
+            (self.policy_id, many(roots)),
         )
         return [(root, root) for root in roots] + later
 
     def of_messages(self, thread: str, ids: Iterable[str]) -> list[Revision]:
-        return self._select(f"r.thread = ? AND r.message_id <> '' AND r.message_id {ANY_OF}", thread, self.db.many(ids))
+        return self._select(f"r.thread = ? AND r.message_id <> '' AND r.message_id {ANY_TEXT}", thread, many(ids))
 
     def passages(self, messages: Iterable[int]) -> list[Revision]:
-        return self._select(f"r.message IS NOT NULL AND r.message {ANY_OF}", self.db.many(messages))
+        return self._select(f"r.message IS NOT NULL AND r.message {ANY_OF}", many(messages))
 
     def containing(
         self, start: int, stop: int, *, text: str, metadata: Sequence[str], message_ids: Sequence[str] | None
@@ -80,8 +80,8 @@ class Log:
             condition += " AND instr(r.text, ?) > 0"
             params.append(text)
         if message_ids is not None:
-            condition += f" AND r.message_id {ANY_OF}"
-            params.append(self.db.many(message_ids))
+            condition += f" AND r.message_id {ANY_TEXT}"
+            params.append(many(message_ids))
         for low in range(start, stop, 8 * _SCAN):
             yield from self._select(condition, low, min(low + 8 * _SCAN, stop), *params)
 
@@ -102,10 +102,10 @@ class Log:
             f"SELECT DISTINCT p.root, p.seq FROM pointers p WHERE p.policy = ? AND p.kind = ?"
             f" AND p.target {'= ?' if one else ANY_OF} AND p.root > ? AND p.seq < ? AND {_IS_HEAD.format('p')}"
         )
-        params = [self.policy_id, kind, *(targets if one else [self.db.many(targets)]), after, position, position]
+        params = [self.policy_id, kind, *(targets if one else [many(targets)]), after, position, position]
         if roles is not None:
-            sql += f" AND p.role {ANY_OF}"
-            params.append(self.db.many(roles))
+            sql += f" AND p.role {ANY_TEXT}"
+            params.append(many(roles))
         sql += " ORDER BY p.root, p.seq"
         if limit is not None:
             sql += " LIMIT ?"
@@ -116,7 +116,7 @@ class Log:
         """The atoms of which any revision cites one of these."""
         rows = self.db.query(
             f"SELECT root FROM pointers WHERE policy = ? AND kind = ? AND target {ANY_OF}",
-            (self.policy_id, CITATION, self.db.many(targets)),
+            (self.policy_id, CITATION, many(targets)),
         )
         return [root for (root,) in rows]
 

@@ -7,7 +7,9 @@ from typing import NamedTuple
 from .._model.checks import to_json
 from .._model.periods import CONSOLIDATE, DONE, EXTRACT, MESSAGE, STEPS, Period
 from .._model.revision import ACTIVE
-from .database import ANY_OF, Executor, Transaction
+from .database import ANY_OF, FOR_UPDATE, SKIP_LOCKED, Executor, Transaction, many
+
+_QUEUED = "SELECT period, step, worker, lease_until, consolidating, failure FROM periods WHERE policy = ?"
 
 
 class Queued(NamedTuple):
@@ -22,16 +24,14 @@ class Queued(NamedTuple):
 class Periods:
     """Reads one policy's queue."""
 
+    _lock = ""
+
     def __init__(self, db: Executor, policy_id: int) -> None:
         self.db = db
         self.policy_id = policy_id
 
     def unfinished(self) -> list[Queued]:
-        rows = self.db.query(
-            "SELECT period, step, worker, lease_until, consolidating, failure FROM periods"
-            f" WHERE policy = ? AND step < {DONE} ORDER BY period",
-            (self.policy_id,),
-        )
+        rows = self.db.query(f"{_QUEUED} AND step < {DONE} ORDER BY period", (self.policy_id,))
         return list(map(Queued._make, rows))
 
     def count_done(self) -> int:
@@ -43,7 +43,7 @@ class Periods:
     def held(self, period: int, worker: str) -> Period | None:
         rows = self.db.query(
             "SELECT step, requeues, (SELECT data FROM checkpoints c WHERE c.policy = p.policy AND c.period = p.period)"
-            " FROM periods p WHERE policy = ? AND period = ? AND worker = ?",
+            f" FROM periods p WHERE policy = ? AND period = ? AND worker = ? {self._lock}",
             (self.policy_id, period, worker),
         )
         return next((Period(period, STEPS[step], requeues, data) for step, requeues, data in rows), None)
@@ -69,7 +69,7 @@ class Periods:
         rows = self.db.query(
             f"SELECT seq FROM revisions r WHERE policy = ? AND seq {ANY_OF}"
             " AND NOT EXISTS (SELECT 1 FROM period_atoms a WHERE a.policy = r.policy AND a.root = r.root)",
-            (self.policy_id, self.db.many(roots)),
+            (self.policy_id, many(roots)),
         )
         return [seq for (seq,) in rows]
 
@@ -77,7 +77,7 @@ class Periods:
         """For each period that has one of these atoms, the step that a change to it undoes."""
         rows = self.db.query(
             f"SELECT period, min(role) FROM period_atoms WHERE policy = ? AND root {ANY_OF} GROUP BY period",
-            (self.policy_id, self.db.many(roots)),
+            (self.policy_id, many(roots)),
         )
         return {period: EXTRACT if role == MESSAGE else CONSOLIDATE for period, role in rows}
 
@@ -85,7 +85,7 @@ class Periods:
         return dict(
             self.db.query(
                 f"SELECT period, step FROM periods WHERE policy = ? AND period {ANY_OF}",
-                (self.policy_id, self.db.many(periods)),
+                (self.policy_id, many(periods)),
             )
         )
 
@@ -95,16 +95,24 @@ class Periods:
             f"SELECT root FROM revisions r WHERE policy = ? AND seq {ANY_OF} AND state = {ACTIVE} AND NOT EXISTS"
             " (SELECT 1 FROM revisions n WHERE n.policy = r.policy AND n.root = r.root AND n.root <> n.seq"
             " AND n.seq > r.seq)",
-            (self.policy_id, self.db.many(seqs)),
+            (self.policy_id, many(seqs)),
         )
         return [root for (root,) in rows]
 
 
 class PeriodChanges(Periods):
+    """Needs the policy's lock, but for leasing a period that `claim` has locked."""
+
     db: Transaction
+    _lock = FOR_UPDATE
 
     def __init__(self, transaction: Transaction, policy_id: int) -> None:
         super().__init__(transaction, policy_id)
+        transaction.policy_id = policy_id
+
+    def claim(self, queued: Queued) -> bool:
+        """Lock the period, unless it has changed since it was seen or another worker is at it. Never waits."""
+        return self.db.query(f"{_QUEUED} AND period = ? {SKIP_LOCKED}", (self.policy_id, queued.id)) == [queued]
 
     def _update(self, period: int, assignments: str, *params: object) -> None:
         self.db.query(
@@ -130,9 +138,7 @@ class PeriodChanges(Periods):
         )
 
     def drop_atoms(self, roots: Iterable[int]) -> None:
-        self.db.query(
-            f"DELETE FROM period_atoms WHERE policy = ? AND root {ANY_OF}", (self.policy_id, self.db.many(roots))
-        )
+        self.db.query(f"DELETE FROM period_atoms WHERE policy = ? AND root {ANY_OF}", (self.policy_id, many(roots)))
 
     def lease(self, period: int, worker: str | None, until: int, *, consolidating: bool = False) -> None:
         self._update(period, "worker = ?, lease_until = ?, consolidating = ?", worker, until, int(consolidating))

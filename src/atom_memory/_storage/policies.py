@@ -4,7 +4,7 @@ import secrets
 from collections.abc import Sequence
 from typing import Literal, NamedTuple
 
-from .database import ANY_OF, Executor, Transaction
+from .database import ANY_TEXT, FOR_UPDATE, SERVER, Executor, Transaction, many
 
 
 class Policy(NamedTuple):
@@ -18,10 +18,15 @@ class Policy(NamedTuple):
     purges: int = 0
     vector_serial: int = 0
     use_serial: int = 0
+    server: int = 0  # differs after a failover or a restore, which may have cut the log short
+
+    @property
+    def version(self) -> tuple[int, ...]:
+        return self.id, self.position, self.purges, self.server
 
 
 ABSENT = -1
-_SELECT = "SELECT policy, name, position, committed, weight, purges, vector_serial, use_serial FROM policies"
+_SELECT = f"SELECT policy, name, position, committed, weight, purges, vector_serial, use_serial, {SERVER} FROM policies"
 
 
 def read_policies(db: Executor, names: Sequence[str]) -> list[Policy]:
@@ -29,28 +34,37 @@ def read_policies(db: Executor, names: Sequence[str]) -> list[Policy]:
     if len(names) == 1:
         rows = db.query(f"{_SELECT} WHERE name = ?", names)
     else:
-        rows = db.query(f"{_SELECT} WHERE name {ANY_OF}", (db.many(names),))
+        rows = db.query(f"{_SELECT} WHERE name {ANY_TEXT}", (many(names),))
     found = {row[1]: Policy(*row) for row in rows}
     return [found.get(name) or Policy(ABSENT, name) for name in names]
 
 
-def policy_names(db: Executor) -> list[str]:
-    return [name for (name,) in db.query("SELECT name FROM policies ORDER BY name")]
+def all_policies(db: Executor) -> list[Policy]:
+    return [Policy(*row) for row in db.query(f"{_SELECT} ORDER BY name")]
 
 
 def lock_policy(transaction: Transaction, name: str, *, create: bool = True) -> Policy:
-    """Read the policy for a write. In SQLite the transaction itself is the lock."""
-    while (policy := read_policies(transaction, [name])[0]).id == ABSENT and create:
+    """Read the policy for a write.
+
+    Seqs and serials are taken under this lock, which lasts until the commit is visible. So they appear in order, and a
+    reader that has reached one never misses an earlier one, as it could with a sequence.
+    """
+    while not (rows := transaction.query(f"{_SELECT} WHERE name = ? {FOR_UPDATE}", (name,))):
+        if not create:
+            return Policy(ABSENT, name)
         transaction.query(
             "INSERT INTO policies (policy, name) VALUES (?, ?) ON CONFLICT DO NOTHING", (secrets.randbits(31), name)
         )
+    policy = Policy(*rows[0])
+    transaction.policy_id = policy.id
     return policy
 
 
-def advance(transaction: Transaction, policy: Policy) -> None:
+def save_policy(transaction: Transaction, policy: Policy) -> None:
     transaction.query(
-        "UPDATE policies SET position = ?, committed = ?, weight = ? WHERE policy = ?",
-        (policy.position, policy.committed, policy.weight, policy.id),
+        "UPDATE policies SET position = ?, committed = ?, weight = ?, purges = ?, vector_serial = ?, use_serial = ?"
+        " WHERE policy = ?",
+        (*policy[2:-1], policy.id),
     )
 
 

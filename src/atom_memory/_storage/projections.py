@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 
-from .database import ANY_OF, Executor, Transaction
+from .database import ANY_OF, Executor, Transaction, many
 
 _SEGMENTS_AT_ONCE = 32
 _BLOCKS_AT_ONCE = 512
@@ -53,7 +53,7 @@ def blocks_since(db: Executor, policy_id: int, embedder: str, serial: int) -> li
 def read_blocks(db: Executor, policy_id: int, blocks: Iterable[int]) -> list[tuple[int, str, bytes]]:
     """These blocks in the spaces of all embedders."""
     return db.query(
-        f"SELECT block, embedder, data FROM vectors WHERE policy = ? AND block {ANY_OF}", (policy_id, db.many(blocks))
+        f"SELECT block, embedder, data FROM vectors WHERE policy = ? AND block {ANY_OF}", (policy_id, many(blocks))
     )
 
 
@@ -65,3 +65,16 @@ def save_blocks(
         " ON CONFLICT (policy, block, embedder) DO UPDATE SET serial = excluded.serial, data = excluded.data",
         [(policy_id, serial, *block) for block in blocks],
     )
+
+
+def claim_span(transaction: Transaction, policy_id: int, span: int) -> bool:
+    """False when another indexer has said that it is embedding these revisions."""
+    transaction.policy_id = policy_id
+    return bool(
+        transaction.query("INSERT INTO claims VALUES (?, ?) ON CONFLICT DO NOTHING RETURNING span", (policy_id, span))
+    )
+
+
+def release_span(transaction: Transaction, policy_id: int, span: int) -> None:
+    transaction.policy_id = policy_id
+    transaction.query("DELETE FROM claims WHERE policy = ? AND span = ?", (policy_id, span))

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from .._model.checks import to_json
 from .._model.inputs import Basis, InputToken, Watch
-from .database import ANY_OF, Executor, Transaction
+from .database import ANY_OF, Executor, Transaction, many
 from .tables import scan
 
 _INPUT = struct.Struct("<IB")
@@ -36,7 +36,7 @@ class Records:
     def read(self, records: Iterable[int]) -> list[Record]:
         rows = self.db.query(
             f"SELECT {', '.join(_COLUMNS)} FROM records WHERE policy = ? AND record {ANY_OF}",
-            (self.policy_id, self.db.many(records)),
+            (self.policy_id, many(records)),
         )
         return [_unpack(*row) for row in rows]
 
@@ -52,21 +52,21 @@ class Records:
         low, high = (Basis.CURRENT, Basis.HISTORICAL) if basis is None else (basis, basis)
         return self.db.query(
             f"SELECT seq, record FROM inputs WHERE policy = ? AND seq {ANY_OF} AND basis BETWEEN ? AND ?",
-            (self.policy_id, self.db.many(seqs), int(low), int(high)),
+            (self.policy_id, many(seqs), int(low), int(high)),
         )
 
     def watching(self, roots: Iterable[int]) -> list[tuple[int, str, int]]:
         """Root, role and record."""
         return self.db.query(
             f"SELECT root, role, record FROM watches WHERE policy = ? AND root {ANY_OF}",
-            (self.policy_id, self.db.many(roots)),
+            (self.policy_id, many(roots)),
         )
 
     def outputs(self, records: Iterable[int]) -> list[tuple[int, int, int]]:
         """Record, seq and root."""
         return self.db.query(
             f"SELECT record, seq, root FROM revisions WHERE policy = ? AND record IS NOT NULL AND record {ANY_OF}",
-            (self.policy_id, self.db.many(records)),
+            (self.policy_id, many(records)),
         )
 
     def stale_cause(self, seq: int) -> int | None:

@@ -1,6 +1,9 @@
 """The tables. Apart from the credentials, every key starts with the policy."""
 
 import re
+from typing import NamedTuple
+
+from .._model.errors import StorageError
 
 APPLICATION_ID = int.from_bytes(b"Atom")
 FORMAT_VERSION = 1
@@ -8,14 +11,15 @@ FORMAT_VERSION = 1
 # Tables with small rows are WITHOUT ROWID, which stores them once instead of twice.
 SCHEMA = """
 CREATE TABLE policies (
-    policy BIGINT NOT NULL PRIMARY KEY,
+    policy BIGINT NOT NULL,
     name TEXT NOT NULL UNIQUE,
     position BIGINT NOT NULL DEFAULT 0,
     committed BIGINT NOT NULL DEFAULT 0,
     weight BIGINT NOT NULL DEFAULT 0,
     purges BIGINT NOT NULL DEFAULT 0,
     vector_serial BIGINT NOT NULL DEFAULT 0,
-    use_serial BIGINT NOT NULL DEFAULT 0
+    use_serial BIGINT NOT NULL DEFAULT 0,
+    PRIMARY KEY (policy)
 ) WITHOUT ROWID;
 
 CREATE TABLE revisions (
@@ -122,10 +126,41 @@ CREATE TABLE vectors (
     PRIMARY KEY (policy, block, embedder)
 );
 CREATE INDEX vector_feed ON vectors (policy, serial);
+
+CREATE TABLE claims (
+    policy BIGINT NOT NULL, span BIGINT NOT NULL,
+    PRIMARY KEY (policy, span)
+) WITHOUT ROWID;
 """
 
-POLICY_TABLES: list[str] = re.findall(r"CREATE TABLE (\w+)", SCHEMA)
 
 CREDENTIALS = (
     "CREATE TABLE credentials (digest TEXT NOT NULL PRIMARY KEY, created BIGINT NOT NULL, rights TEXT NOT NULL)"
 )
+
+
+class Table(NamedTuple):
+    """The columns after `policy`, of which the first `key` complete the primary key."""
+
+    columns: list[str]
+    key: int
+
+
+def _table(definition: str, key: str) -> Table:
+    keys = key.split(", ")[1:]
+    others = re.findall(r"(\w+) (?:BIGINT|INTEGER|TEXT|BLOB|DOUBLE)", definition)[1:]
+    return Table(list(dict.fromkeys(keys + others)), len(keys))
+
+
+POLICY_TABLES = {
+    name: _table(definition, key)
+    for name, definition, key in re.findall(r"CREATE TABLE (\w+) \((.*?)PRIMARY KEY \((.*?)\)", SCHEMA, re.DOTALL)
+}
+
+
+def check_version(version: int, location: str) -> None:
+    if version > FORMAT_VERSION:
+        raise StorageError(
+            f"{location} has format version {version}, and this release reads up to {FORMAT_VERSION}. "
+            "Upgrade atom-memory."
+        )

@@ -52,6 +52,10 @@ class Snapshot:
                 self._heads[head.root] = self._rows[head.seq] = head
         return {root: row for root in roots if (row := self._heads[root]) is not None}
 
+    def know_heads(self, seqs: Collection[int]) -> None:
+        """These fetched revisions are known to be their atoms' heads, which saves asking."""
+        self._heads.update((row.root, row) for row in self.rows(seqs).values())
+
     def head(self, root: int) -> Revision | None:
         return self.heads([root]).get(root)
 

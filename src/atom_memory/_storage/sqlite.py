@@ -10,13 +10,11 @@ from typing import Any
 
 import apsw
 
-from .._model.checks import to_json
 from .._model.errors import StorageError
-from .database import DuplicateKey
-from .schema import APPLICATION_ID, CREDENTIALS, FORMAT_VERSION, SCHEMA
+from .database import LOCK_WAIT, DuplicateKey, closed
+from .schema import APPLICATION_ID, CREDENTIALS, FORMAT_VERSION, SCHEMA, check_version
 
 MEMORY = ":memory:"
-LOCK_WAIT = 60.0
 SCRUB_WAIT = 5.0
 _PAUSE = 0.002
 # A row for each purge whose bytes may still be in the write-ahead log.
@@ -39,6 +37,7 @@ class _Connection:
         self.path = path
         self.wait = LOCK_WAIT
         self.durable = True
+        self.policy_id = 0
         try:
             self.raw = apsw.Connection(path)
         except apsw.Error as error:
@@ -67,18 +66,12 @@ class _Connection:
         except apsw.Error as error:
             raise self._translate(error) from error
 
-    @staticmethod
-    def many(values: Iterable[int] | Iterable[str]) -> str:
-        return to_json(list(values))
-
 
 class SQLite:
     """A file in write-ahead mode behind a pool of connections, or one connection to memory."""
 
-    many = staticmethod(_Connection.many)
-
     def __init__(self, target: str) -> None:
-        self._path = target if target == MEMORY else _create_private(Path(target))
+        self.location = target if target == MEMORY else _create_private(Path(target))
         self._writing = threading.RLock()
         self._reading = self._writing if target == MEMORY else nullcontext()
         self._idle: list[_Connection] = []
@@ -110,12 +103,8 @@ class SQLite:
         if (application, version, tables) == (0, 0, 0):
             return False
         if application != APPLICATION_ID:
-            raise StorageError(f"{self._path} is a database of another program. Choose another path.")
-        if version > FORMAT_VERSION:
-            raise StorageError(
-                f"{self._path} has format version {version}, and this release reads up to {FORMAT_VERSION}. "
-                "Upgrade atom-memory."
-            )
+            raise StorageError(f"{self.location} is a database of another program. Choose another path.")
+        check_version(version, self.location)
         return True
 
     def _use_write_ahead_log(self) -> None:
@@ -132,10 +121,10 @@ class SQLite:
 
     def _borrow(self) -> _Connection:
         if self._closed:
-            raise StorageError("This store is closed. Open it again.")
+            raise closed()
         with suppress(IndexError):
             return self._idle.pop()
-        connection = _Connection(self._path)
+        connection = _Connection(self.location)
         try:
             # Temporary files would hold text where a purge cannot reach it.
             connection.query(

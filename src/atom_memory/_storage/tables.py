@@ -1,17 +1,21 @@
-"""Whole tables of one policy, for export, restore and check. Names come from the code, and never from a file."""
+"""Whole tables of one policy, for export, restore, copy and check. Names come from the code, and never from a file."""
 
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 from .database import Executor, Transaction
 
-_ROWS_AT_ONCE = {"blobs": 16, "vectors": 256, "checkpoints": 64}
+_ROWS_AT_ONCE = {"blobs": 16, "vectors": 256, "checkpoints": 64, "segments": 32}
+
+
+def rows_at_once(table: str) -> int:
+    return _ROWS_AT_ONCE.get(table, 4096)
 
 
 def scan(db: Executor, policy_id: int, table: str, columns: Sequence[str], key: int) -> Iterator[Any]:
     """In the order of the first `key` columns, which are the table's key."""
     select, order = f"SELECT {', '.join(columns)} FROM {table} WHERE policy = ?", ", ".join(columns[:key])
-    limit = f"ORDER BY {order} LIMIT {_ROWS_AT_ONCE.get(table, 4096)}"
+    limit = f"ORDER BY {order} LIMIT {rows_at_once(table)}"
     rows = db.query(f"{select} {limit}", (policy_id,))
     while rows:
         yield from rows

@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from hashlib import blake2b
 
-from .database import ANY_OF, Executor, Transaction
+from .database import ANY_TEXT, Executor, Transaction, many
 from .policies import Policy
 
 
@@ -16,7 +16,7 @@ def blocked(db: Executor, policy: Policy, identities: Iterable[tuple[str, str]])
         return set()
     by_digest = {_digest(identity): identity for identity in identities}
     rows = db.query(
-        f"SELECT digest FROM tombstones WHERE policy = ? AND digest {ANY_OF}", (policy.id, db.many(by_digest))
+        f"SELECT digest FROM tombstones WHERE policy = ? AND digest {ANY_TEXT}", (policy.id, many(by_digest))
     )
     return {by_digest[digest] for (digest,) in rows}
 

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Mapping
 from hashlib import blake2b
 from typing import NamedTuple
 
-from .database import ANY_OF, Executor, Transaction
+from .database import ANY_OF, Executor, Transaction, many
 from .policies import Policy, bump
 
 
@@ -25,7 +25,7 @@ def add_event(transaction: Transaction, policy_id: int, subject: str, event_id: 
 def read_levels(db: Executor, policy_id: int, subject: str, roots: Iterable[int]) -> dict[int, Level]:
     rows = db.query(
         f"SELECT root, level, time FROM use_levels WHERE policy = ? AND root {ANY_OF} AND subject = ?",
-        (policy_id, db.many(roots), subject),
+        (policy_id, many(roots), subject),
     )
     return {root: Level(level, time) for root, level, time in rows}
 

@@ -1,5 +1,6 @@
 """The `atom-memory` command. Each command lives in a module of its own kind, and is registered here."""
 
+import io
 import sys
 from collections.abc import Sequence
 from typing import NoReturn
@@ -31,6 +32,7 @@ _INTERRUPTED = 130
         archiving.export,
         archiving.restore,
         archiving.backup,
+        archiving.copy,
         serving.mcp,
         serving.serve,
         serving.token,
@@ -53,7 +55,8 @@ def _run(arguments: Sequence[str] | None) -> int:
         # Even in this mode, click ends quietly on a closed pipe and turns Ctrl-C into Abort.
         return cli.main(arguments, "atom-memory", standalone_mode=False) or 0
     except click.ClickException as error:
-        error.show()
+        error.show(shown := io.StringIO())
+        terminal.tell(shown.getvalue().rstrip())
         return error.exit_code
     except click.Abort:
         terminal.tell("Interrupted. What was committed is kept.")

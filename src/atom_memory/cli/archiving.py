@@ -8,6 +8,7 @@ from . import options
 from .store import Store
 from .terminal import emit, emit_exactly, emit_json, rejoined, tell
 from .upkeep import embed_stored
+from .values import TEXT
 
 _PATH = click.Path(readable=False)
 
@@ -44,10 +45,25 @@ def restore(path: str, no_embed: bool, store: Store, as_json: bool) -> None:
 @click.argument("path", type=_PATH)
 @options.store
 def backup(path: str, store: Store, as_json: bool) -> None:
-    """Copy the whole store, with every policy, to a new file at PATH. Others may go on using it."""
+    """Copy the whole store, with every policy, to a new SQLite file at PATH. Others may go on using it."""
     with store.host() as host:
         host.backup(path)
     _written(path, as_json)
+
+
+@click.command()
+@click.argument("source", metavar="FROM")
+@click.argument("target", metavar="TO")
+@click.option("--policy", "policies", type=TEXT, multiple=True, help="Only this policy, and no tokens. Repeatable.")
+@click.option("--json", "as_json", is_flag=True, help="Print the result as one line of JSON.")
+def copy(source: str, target: str, policies: tuple[str, ...], as_json: bool) -> None:
+    """Copy a store into another, each a path or a postgresql:// URL: all of it or nothing."""
+    with Store(source, "default", None).host() as host:
+        copied = host.copy_to(target, policies=policies or None)
+    if as_json:
+        emit_json({"policies": copied})
+    else:
+        emit(f"policies copied: {len(copied)}")
 
 
 def _written(path: str, as_json: bool) -> None:

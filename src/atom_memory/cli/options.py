@@ -42,20 +42,19 @@ _STORE = (
         envvar="ATOM_MEMORY_DB",
         show_envvar=True,
         default=default_path,
-        metavar="PATH",
-        help="The store. By default, memory.db in your data folder.",
+        metavar="PATH|URL",
+        help="A SQLite file or a postgresql:// URL. By default, memory.db in your data folder.",
     ),
     click.option("--policy", type=TEXT, default="default", show_default=True, help="The policy to work in."),
     click.option("--timezone", metavar="ZONE", help="For times without a zone, and for showing times."),
     click.option("--json", "as_json", is_flag=True, help="Print the result as one line of JSON."),
 )
 store = _group("store", Store, *_STORE)
-reading_store = _group(
-    "store",
-    Store,
-    *_STORE,
-    click.option("--read-policy", "read_policies", type=TEXT, multiple=True, help="Read this policy too. Repeatable."),
-)
+_READ = click.option("--read-policy", "read_policies", type=TEXT, multiple=True, help="Read this too. Repeatable.")
+_CAP = click.option("--index-mb", type=click.IntRange(1), help="Memory for the indexes of policies. [default: 1024]")
+reading_store = _group("store", Store, *_STORE, _READ)
+mcp_store = _group("store", Store, *_STORE, _READ, _CAP)
+serving_store = _group("store", Store, *_STORE, _CAP)
 
 
 def _content(

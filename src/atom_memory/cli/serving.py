@@ -30,7 +30,7 @@ def _needing(extra: str) -> Iterator[None]:
 @click.command()
 @_also
 @click.option("--allow-purge", is_flag=True, help="Offer the tool that erases for good.")
-@options.reading_store
+@options.mcp_store
 def mcp(others: tuple[str, ...], allow_purge: bool, store: Store, as_json: bool) -> None:
     """Serve the memory to an MCP client over standard input and output."""
     with _needing("mcp"):
@@ -47,7 +47,7 @@ def mcp(others: tuple[str, ...], allow_purge: bool, store: Store, as_json: bool)
 @click.option("--allow-host", "names", multiple=True, help="A host name that clients use, beside loopback. Repeatable.")
 @click.option("--allow-purge", is_flag=True, help="Offer MCP's erasing tool, to tokens that may purge.")
 @model_options
-@options.store
+@options.serving_store
 def serve(
     address: str,
     port: int,

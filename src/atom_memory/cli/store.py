@@ -8,9 +8,9 @@ from pathlib import Path
 
 from platformdirs import user_data_path
 
-from atom_memory import Grant, Memory, MemoryHost, StorageError
+from atom_memory import Grant, Limits, Memory, MemoryHost, StorageError
 
-from .terminal import warn
+from .terminal import ADDRESS, warn
 
 
 def default_path() -> str:
@@ -23,19 +23,21 @@ class Store:
     policy: str
     timezone: str | None
     read_policies: Sequence[str] = ()
+    index_mb: int | None = None
 
     @property
     def is_missing(self) -> bool:
         # Path.expanduser raises for an unknown user, which is for the host to report.
         path = Path(os.path.expanduser(self.db))  # noqa: PTH111
-        return self.db != ":memory:" and "://" not in self.db and not path.exists()
+        return self.db != ":memory:" and not ADDRESS.search(self.db) and not path.exists()
 
     def host(self, *, create: bool = False) -> MemoryHost:
         if self.is_missing and not create:
             raise StorageError(
                 f"There is no store at {self.db}. Check --db and ATOM_MEMORY_DB, or start one with `add` or `import`."
             )
-        return MemoryHost(self.db, timezone=self.timezone)
+        limits = None if self.index_mb is None else Limits(index_bytes=self.index_mb << 20)
+        return MemoryHost(self.db, timezone=self.timezone, limits=limits)
 
     @contextmanager
     def open(self, *, create: bool = False) -> Iterator[Memory]:

@@ -13,6 +13,12 @@ from atom_memory.serialising import to_json
 
 # Controls but for tab and line feed, line separators, changes of writing direction, and surrogates that are no bytes.
 _ACTIVE = re.compile("[\0-\x08\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udc7f\udd00-\udfff]")
+ADDRESS = re.compile(r"://|^postgres(ql)?:|\bpassword=")
+_PASSWORD = re.compile(r"(\bpostgres(?:ql)?[+\w]*:/+[^:/\s]*:)(?!password@)\S*(?=@)|(\bpassword=)[^&\s]*")
+
+
+def without_passwords(text: str) -> str:
+    return _PASSWORD.sub(r"\1\2***", text)
 
 
 def use_utf8() -> None:
@@ -47,9 +53,9 @@ def emit_json(value: object) -> None:
 
 
 def tell(text: str) -> None:
-    """Anything that is not a result, on standard error."""
+    """Anything that is not a result, on standard error. A URL in the wrong place may be quoted in it."""
     # Rejoined bytes can spell a control character, so the text is made inert on both sides.
-    click.echo(_inert(rejoined(_inert(text))), file=sys.stderr)
+    click.echo(_inert(rejoined(_inert(without_passwords(text)))), file=sys.stderr)
 
 
 def warn(text: str) -> None:

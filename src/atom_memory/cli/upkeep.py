@@ -9,7 +9,7 @@ from atom_memory import EmbedderError, IndexReport, Memory
 
 from . import layout, options
 from .store import Store
-from .terminal import emit, emit_json, progress_bar, rejoined, warn
+from .terminal import emit, emit_json, progress_bar, rejoined, warn, without_passwords
 
 
 def embed_pending(memory: Memory, limit: int | None = None) -> IndexReport:
@@ -52,7 +52,7 @@ def status(store: Store, as_json: bool) -> None:
     """Print where the store is and what it holds."""
     with store.open() as memory:
         policies, backlog = memory.status(), memory.backlog().status()
-    db = rejoined(store.db)
+    db = without_passwords(rejoined(store.db))
     if as_json:
         emit_json({"db": db, "policies": policies, "backlog": backlog})
         return

@@ -41,7 +41,7 @@ def create_app(
     @asynccontextmanager
     async def lifespan(app: FastAPI) -> AsyncIterator[None]:
         async with mcp.session_manager.run():
-            with background.running(background.embedding(host, host.policies), *tasks):
+            with background.running(background.embedding(host), *tasks):
                 yield
 
     # The interactive docs would load their scripts from the network.

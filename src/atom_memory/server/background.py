@@ -2,7 +2,7 @@
 
 import logging
 import threading
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 
 from atom_memory import AtomMemoryError, MemoryHost
@@ -40,17 +40,12 @@ def running(*tasks: Task) -> Iterator[None]:
             thread.join(timeout=5)
 
 
-def embedding(host: MemoryHost, policies: Callable[[], Iterable[str]]) -> Task:
-    """Finishes pending vectors, a few of each policy in turn."""
-
+def embedding(host: MemoryHost, policies: Sequence[str] = ()) -> Task:
+    """Finishes the pending vectors of these policies, or of all, a few of each in turn."""
     finished: dict[str, object] = {}
 
-    def has_more(name: str) -> bool:
-        """A policy that has not changed since it was finished costs one look-up."""
-        memory = host.operate(name)
-        if (version := memory.backlog().version()) == finished.get(name):
-            return False
-        report = memory.update_index(limit=_VECTORS_AT_ONCE)
+    def has_more(name: str, version: object) -> bool:
+        report = host.operate(name).update_index(limit=_VECTORS_AT_ONCE)
         if not report.pending:
             finished[name] = version
         return bool(report.pending and report.embedded)
@@ -59,7 +54,9 @@ def embedding(host: MemoryHost, policies: Callable[[], Iterable[str]]) -> Task:
         pause = _LOOK_EVERY
         # It waits first, so that a model that prints as it loads does so after stdio has been taken over.
         while not stop.wait(pause):
-            unfinished = [name for name in policies() if not stop.is_set() and has_more(name)]
+            versions = host.versions()
+            changed = [name for name in policies or versions if versions.get(name) != finished.get(name)]
+            unfinished = [name for name in changed if not stop.is_set() and has_more(name, versions.get(name))]
             pause = 0 if unfinished else _LOOK_EVERY
 
     return task

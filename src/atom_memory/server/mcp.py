@@ -92,5 +92,5 @@ def mcp_server(host: MemoryHost, grant_of: Callable[[Ctx], Grant], *, purge: boo
 def serve_stdio(host: MemoryHost, grant: Grant) -> None:
     """Until the client closes standard input. The SDK sends whatever else is printed to standard error."""
     hint = f" Policies, the default first: {', '.join(grant.write)}." if len(grant.write) > 1 else ""
-    with background.running(background.embedding(host, lambda: grant.read)):
+    with background.running(background.embedding(host, grant.read)):
         mcp_server(host, lambda ctx: grant, purge=grant.can_purge, hint=hint).run()

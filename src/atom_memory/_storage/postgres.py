@@ -1,0 +1,245 @@
+"""The PostgreSQL back end."""
+
+import os
+import secrets
+import time
+import weakref
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import ExitStack, closing, contextmanager, suppress
+from itertools import chain, islice
+from pathlib import Path
+from typing import Any
+
+import psycopg
+from psycopg.pq import TransactionStatus
+from psycopg_pool import ConnectionPool, PoolClosed, PoolTimeout
+
+from .._model.errors import StorageError
+from .copying import copy_store
+from .database import LOCK_WAIT, DuplicateKey, closed
+from .postgres_dialect import NAMESPACE, SCHEMA, as_copy, translate
+from .postgres_url import parse_url
+from .schema import APPLICATION_ID, check_version
+from .sqlite import SQLite
+
+RECONNECT_WAIT = 30.0
+_FEWEST_COPIED = 4
+_MINUTES_KEPT = 60
+_CONNECTING = {
+    "autocommit": True,
+    "cursor_factory": psycopg.RawCursor,
+    # A plan that was kept from when a table was small would read all of it once it has grown.
+    "prepare_threshold": None,
+}
+_BEGIN = f"""BEGIN ISOLATION LEVEL READ COMMITTED;
+SET LOCAL lock_timeout = {LOCK_WAIT * 1000:.0f}; SET LOCAL idle_in_transaction_session_timeout = '5min';
+SELECT set_config('synchronous_commit', 'on', true) WHERE current_setting('synchronous_commit') = 'off';
+SELECT extract(epoch FROM now())::bigint / 60"""
+# Each commit stores a record of itself, which settles its fate if the answer is lost, and drops the policy's old ones.
+_COMMIT = f"""INSERT INTO {NAMESPACE}.commits VALUES (%(policy)d, %(minute)d, %(id)d, true);
+DELETE FROM {NAMESPACE}.commits WHERE policy = %(policy)d AND ctid = ANY(ARRAY(
+    SELECT ctid FROM {NAMESPACE}.commits WHERE policy = %(policy)d AND minute < %(minute)d - {_MINUTES_KEPT}
+    LIMIT 100 FOR UPDATE SKIP LOCKED));
+COMMIT"""
+# This waits for a commit that is still under way, and makes one that has yet to arrive fail on the key. Being a
+# write, it is answered only when the synchronous standbys have all that came before it.
+_SETTLE = (
+    "INSERT INTO commits AS c VALUES (?, ?, ?, false)"
+    " ON CONFLICT (policy, minute, id) DO UPDATE SET committed = c.committed RETURNING committed"
+)
+
+_ADVICE: dict[type[psycopg.Error], str] = {
+    psycopg.errors.LockNotAvailable: "Another process holds this policy's lock. Try again when that has finished.",
+    psycopg.errors.DiskFull: "Free some disk space on the server and try again. Earlier writes are safe.",
+    psycopg.errors.InsufficientPrivilege: f"The role must be able to create the schema {NAMESPACE}, or use its tables.",
+    psycopg.errors.ReadOnlySqlTransaction: "Connect to the primary, with a role that may write.",
+}
+
+
+class _ConnectionLost(StorageError):
+    """Whatever transaction was open has been rolled back, unless it was committing."""
+
+
+def _failure(error: psycopg.Error, location: str, *, lost: bool = False) -> StorageError:
+    # The detail of a server's error can quote a row.
+    cause = " ".join((error.diag.message_primary or str(error)).split()).rstrip(".")
+    if lost:
+        return _ConnectionLost(f"Lost the connection to {location}: {cause}. The step in hand was undone. Try again.")
+    kind = DuplicateKey if isinstance(error, psycopg.errors.UniqueViolation) else StorageError
+    return kind(
+        f"Cannot use the store {location}: {cause}. {_ADVICE.get(type(error), 'Check the URL and the server.')}"
+    )
+
+
+class _Connection:
+    """One connection, used by one thread at a time. Driver errors end here."""
+
+    def __init__(self, raw: psycopg.Connection[Any], location: str) -> None:
+        self.raw = raw
+        self.location = location
+        self.policy_id = 0
+
+    def query(self, sql: str, params: Sequence[Any] = ()) -> list[Any]:
+        return self.send(translate(sql), params)
+
+    def send(self, statements: bytes, params: Sequence[Any] = ()) -> list[Any]:
+        """Without parameters, several statements share one round trip. Returns the rows of the last."""
+        try:
+            cursor = self.raw.execute(statements, params or None, binary=bool(params))
+            while cursor.nextset():
+                pass
+            return [] if cursor.rownumber is None else cursor.fetchall()
+        except psycopg.Error as error:
+            raise _failure(error, self.location, lost=self.raw.closed) from error
+
+    def run_each(self, sql: str, rows: Iterable[Sequence[Any]]) -> None:
+        rest = iter(rows)
+        first = list(islice(rest, _FEWEST_COPIED))
+        try:
+            if len(first) < _FEWEST_COPIED:
+                for row in first:
+                    self.query(sql, row)
+            elif statement := as_copy(sql):
+                with self.raw.cursor().copy(statement) as copy:
+                    for row in chain(first, rest):
+                        copy.write_row(row)
+            else:
+                self.raw.cursor().executemany(translate(sql), chain(first, rest))
+        except psycopg.Error as error:
+            raise _failure(error, self.location, lost=self.raw.closed) from error
+
+
+class Postgres:
+    """Every commit is durable, since a lost one would take back a serial that other machines have seen."""
+
+    def __init__(self, url: str, connections: int) -> None:
+        parameters, self.location = parse_url(url)
+        self._parameters, self._connections = {**parameters, **_CONNECTING}, connections
+        self._pools: dict[int, ConnectionPool[Any]] = {}
+        self._finalizer = weakref.finalize(self, _close_pool, self._pools)
+        # The pool would hide a wrong password or address behind its retries.
+        try:
+            with psycopg.connect(**self._parameters) as raw:
+                self._prepare(_Connection(raw, self.location))
+        except psycopg.Error as error:
+            raise _failure(error, self.location) from None
+
+    def _prepare(self, connection: _Connection) -> None:
+        if (encoding := connection.raw.info.parameter_status("server_encoding")) != "UTF8":
+            raise StorageError(f"{self.location} has the encoding {encoding}. Create a database with ENCODING 'UTF8'.")
+        if not self._is_ours(connection):
+            connection.query(f"BEGIN ISOLATION LEVEL READ COMMITTED; SELECT pg_advisory_xact_lock({APPLICATION_ID})")
+            if not self._is_ours(connection):
+                # IF NOT EXISTS would need the right to create it even where an administrator has done so.
+                if not connection.query("SELECT 1 FROM pg_namespace WHERE nspname = ?", (NAMESPACE,)):
+                    connection.query(f"CREATE SCHEMA {NAMESPACE}")
+                connection.query(SCHEMA)
+            connection.query("COMMIT")
+
+    def _is_ours(self, connection: _Connection) -> bool:
+        tables = connection.query("SELECT tablename FROM pg_tables WHERE schemaname = ?", (NAMESPACE,))
+        if not tables:
+            return False
+        if ("format",) not in tables:
+            raise StorageError(f"The schema {NAMESPACE} of {self.location} is another program's. Use another database.")
+        check_version(connection.query("SELECT max(version) FROM format")[0][0], self.location)
+        return True
+
+    def _pool(self) -> ConnectionPool[Any]:
+        """One for each process: a forked child must leave its parent's sockets alone."""
+        if not self._finalizer.alive:
+            raise closed()
+        if (pool := self._pools.get(os.getpid())) is None:
+            # Giving up early keeps the pool's back-off from outlasting an outage. The next call starts it again.
+            new: ConnectionPool[Any] = ConnectionPool(
+                kwargs=self._parameters, min_size=1, max_size=self._connections, reconnect_timeout=0.2, open=False
+            )
+            pool = self._pools.setdefault(os.getpid(), new)
+        pool.open()
+        return pool
+
+    @contextmanager
+    def _borrowed(self) -> Iterator[_Connection]:
+        pool = self._pool()
+        raw = pool.getconn(timeout=0.5)
+        try:
+            yield _Connection(raw, self.location)
+        finally:
+            if raw.pgconn.transaction_status in (TransactionStatus.INTRANS, TransactionStatus.INERROR):
+                # A connection that cannot roll back is dead, which has the same effect, and the pool discards it.
+                with suppress(psycopg.OperationalError):
+                    raw.rollback()
+            pool.putconn(raw)
+
+    def _start(self, stack: ExitStack, sql: bytes, params: Sequence[Any] = ()) -> tuple[_Connection, list[Any]]:
+        """Send something that is safe to repeat, over as many connections as it takes. `stack` gets the live one."""
+        deadline = time.monotonic() + RECONNECT_WAIT
+        while True:
+            try:
+                with ExitStack() as attempt:
+                    connection = attempt.enter_context(self._borrowed())
+                    rows = connection.send(sql, params)
+                    stack.push(attempt.pop_all())
+                    return connection, rows
+            except PoolClosed:
+                raise closed() from None
+            except (_ConnectionLost, PoolTimeout) as error:
+                if time.monotonic() > deadline:
+                    raise StorageError(
+                        f"No connection to {self.location} for {RECONNECT_WAIT:.0f} seconds. Check that the server is "
+                        "up, and that Limits.connections suffices."
+                    ) from error
+
+    def query(self, sql: str, params: Sequence[Any] = ()) -> list[Any]:
+        with ExitStack() as stack:
+            return self._start(stack, translate(sql), params)[1]
+
+    @contextmanager
+    def write(self, *, durable: bool = True, erasing: bool = False) -> Iterator[_Connection]:
+        with ExitStack() as stack:
+            connection, [(minute,)] = self._start(stack, _BEGIN.encode())
+            yield connection
+            record = {"policy": connection.policy_id, "minute": minute, "id": secrets.randbits(63)}
+            try:
+                connection.send((_COMMIT % record).encode())
+            except _ConnectionLost:
+                stack.close()
+                if not self._has_committed(record):
+                    raise
+
+    def _has_committed(self, record: dict[str, int]) -> bool:
+        try:
+            return bool(self.query(_SETTLE, list(record.values()))[0][0])
+        except StorageError as error:
+            raise StorageError(
+                f"The answer to a commit was lost, so it may or may not have taken effect. {error} It is safe to "
+                "repeat a purge, a write with an idempotency key, or messages with ids."
+            ) from error
+
+    @contextmanager
+    def read(self) -> Iterator[_Connection]:
+        with ExitStack() as stack:
+            yield self._start(stack, b"BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY")[0]
+
+    def copy_to(self, path: Path) -> None:
+        with closing(SQLite(str(path))) as target:
+            copy_store(self, target, None)
+
+    def damage(self) -> list[str]:
+        """The server checks its own files."""
+        return []
+
+    def flush(self) -> None:
+        self._pool()
+
+    def scrub(self, *, wait: bool) -> bool:
+        """A client cannot reach dead tuples or the server's log."""
+        return True
+
+    def close(self) -> None:
+        self._finalizer()
+
+
+def _close_pool(pools: dict[int, ConnectionPool[Any]]) -> None:
+    if (pool := pools.get(os.getpid())) is not None:
+        pool.close()
