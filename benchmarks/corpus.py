@@ -63,7 +63,7 @@ def build_corpus(chats: Sequence[Chat], embedder: Embedder, *, size: int, querie
 
 def sentences_of(chats: Sequence[Chat]) -> list[str]:
     texts = (" ".join(turn.text.split()) for chat in chats for turn in chat.turns)
-    pieces = (piece for text in texts for piece in re.split(r"(?<=[.!?]) ", text))
+    pieces = (piece for text in texts for piece in re.split(r"(?<=[.!?]) |(?<=。)", text))
     return list(dict.fromkeys(piece for piece in pieces if len(piece) in _SENTENCE_LENGTHS))
 
 

@@ -140,7 +140,30 @@ def load_jsquad(data: Path) -> list[Chat]:
     return [Chat("jsquad", turns, questions)]
 
 
-LOADERS: dict[str, Callable[[Path], list[Chat]]] = {"locomo": load_locomo, "beam": load_beam, "jsquad": load_jsquad}
+def load_bursts(data: Path) -> list[Chat]:
+    """LoCoMo, reshaped like a messenger's export: a message for each sentence, one thread, and handles for names.
+
+    Of an evidence turn, its longest sentence is taken for the evidence. That is a rule of thumb, and nobody's label.
+    """
+    chats = []
+    for chat in load_locomo(data):
+        turns, longest = [], {}
+        for turn in chat.turns:
+            sentences = re.split(r"(?<=[.!?]) ", turn.text)
+            longest[turn.id] = f"{turn.id}/{sentences.index(max(sentences, key=len))}"
+            handle = f"{turn.author}88".lower()
+            turns += [Turn(text, f"{turn.id}/{n}", handle, turn.time, "chat") for n, text in enumerate(sentences)]
+        questions = [q._replace(evidence=frozenset(longest[id] for id in q.evidence)) for q in chat.questions]
+        chats.append(Chat(chat.name, turns, questions))
+    return chats
+
+
+LOADERS: dict[str, Callable[[Path], list[Chat]]] = {
+    "locomo": load_locomo,
+    "bursts": load_bursts,
+    "beam": load_beam,
+    "jsquad": load_jsquad,
+}
 
 
 def _find(data: Path, pattern: str) -> list[Path]:

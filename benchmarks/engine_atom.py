@@ -15,12 +15,13 @@ from benchmarks.checks import indexed_items
 
 if TYPE_CHECKING:
     from benchmarks.corpus import Corpus
+    from benchmarks.datasets import Turn
 
 FILE = "memory.db"
 
 
 class PrecomputedEmbedder:
-    """Looks documents up in a corpus, and answers any query with `query`, which the caller sets beforehand.
+    """Looks documents up in a corpus, and answers any other text with `query`, which the caller sets beforehand.
 
     Queries are not looked up by text because the library may rewrite one before embedding it.
     """
@@ -35,7 +36,7 @@ class PrecomputedEmbedder:
         self._rows = {f"{turn.author}: {turn.text}": row for row, turn in enumerate(corpus.turns if corpus else [])}
 
     def embed(self, texts: Sequence[str], purpose: str) -> NDArray[np.float32]:
-        if purpose == "query":
+        if purpose == "query" or not self._rows:
             return np.tile(self.query, (len(texts), 1))
         return self._vectors[[self._rows[text] for text in texts]]
 
@@ -69,6 +70,10 @@ class Engine:
         """Pack a context and return the number of its items."""
         self._embedder.query = vector
         return len(indexed_items(self.memory.read(text, tokens=tokens)))
+
+    def write(self, turn: Turn, vector: NDArray[np.float32]) -> None:
+        self._embedder.query = vector
+        self.memory.write(turn.text, author=turn.author, time=turn.time, thread=turn.thread)
 
     def nearest(self, vectors: NDArray[np.float32], limit: int) -> list[set[str]]:
         """The ids that the vector index alone finds for each vector."""

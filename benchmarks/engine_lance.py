@@ -21,6 +21,7 @@ from numpy.typing import NDArray
 
 if TYPE_CHECKING:
     from benchmarks.corpus import Corpus
+    from benchmarks.datasets import Turn
 
 _TABLE = "messages"
 # What an atom carries too. Fetching the vectors as well would slow LanceDB for nothing.
@@ -49,6 +50,9 @@ class Engine:
         if thread is not None:
             query = query.where(f"thread = '{thread}'", prefilter=True)
         return len(query.to_arrow())
+
+    def write(self, turn: Turn, vector: NDArray[np.float32]) -> None:
+        self._table.add([{**turn._asdict(), "vector": vector}])
 
     def nearest(self, vectors: NDArray[np.float32], limit: int) -> list[set[str]]:
         """The ids that the vector index alone finds for each vector. Its default, L2, orders unit vectors by cosine."""

@@ -48,6 +48,7 @@ def within(memory: am.Memory, query: str, *, tokens: int) -> Sequence[am.Atom]:
 
 METRICS: dict[str, dict[str, Retriever]] = {
     "locomo": {"top 10": partial(top, limit=10), "1000 tokens": partial(within, tokens=1000)},
+    "bursts": {"top 10": partial(top, limit=10), "1000 tokens": partial(within, tokens=1000)},
     "beam": {"1000 tokens": partial(within, tokens=1000)},
     "jsquad": {"top 1": partial(top, limit=1)},
 }

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 import platform
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from importlib.metadata import version
 from pathlib import Path
 
@@ -14,6 +14,20 @@ def print_table(header: Sequence[str], rows: Sequence[Sequence[str]]) -> None:
     for row in (header, ["-" * width for width in widths], *rows):
         print("|", " | ".join(cell.ljust(width) for cell, width in zip(row, widths, strict=True)), "|")
     print(flush=True)
+
+
+def draw_bars(path: Path, title: str, figures: Mapping[str, float]) -> None:
+    from matplotlib import rc_context
+    from matplotlib.figure import Figure
+
+    figure = Figure((6.4, 2.2), layout="constrained")
+    axes = figure.subplots()
+    bars = axes.barh(list(figures), list(figures.values()), color=["#2563eb"] + ["#9ca3af"] * (len(figures) - 1))
+    axes.bar_label(bars, fmt="%.1f", padding=3)
+    axes.set(xscale="log", title=f"{title} (log scale)", xlim=(0.5, 3 * max(figures.values())))
+    axes.invert_yaxis()
+    with rc_context({"svg.fonttype": "none"}):
+        figure.savefig(path, metadata={"Creator": None, "Date": None})
 
 
 def print_environment(*packages: str) -> None:

@@ -1,9 +1,8 @@
-"""Times Atom Memory beside LanceDB's hybrid search, on the same messages, vectors and questions.
+"""Times Atom Memory beside its peers, on the same messages, vectors and questions.
 
-    python -m benchmarks.search --data DIR
+    python -m benchmarks.search --data DIR --peers langgraph mem0 chroma
 
-Both stores are files on disk. Vectors are precomputed, so no figure includes a model. The calls for each question
-run in a shuffled order, so that a busy moment on the machine affects both sides alike.
+All stores are files on disk. Vectors are precomputed, so no figure includes a model. LanceDB is always among the peers.
 """
 
 from __future__ import annotations
@@ -12,26 +11,42 @@ import argparse
 import json
 import subprocess
 import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import closing
+from importlib import import_module
 from pathlib import Path
 from statistics import fmean, median
 from tempfile import TemporaryDirectory
 from types import ModuleType
+from typing import Any
 
-import numpy as np
+import apsw
 
 import atom_memory as am
-from benchmarks import engine_atom, engine_lance
+from benchmarks import engine_atom
 from benchmarks.caching import CachingEmbedder
 from benchmarks.corpus import SMALLEST_SIZE, Corpus, build_corpus, thread_name
 from benchmarks.datasets import load_locomo
-from benchmarks.report import print_environment, print_table
+from benchmarks.report import draw_bars, print_environment, print_table
 from benchmarks.timing import time_interleaved
 
+_OURS = "Atom Memory"
+# Each engine's label and distribution.
+_ENGINES = {
+    "atom": (_OURS, "apsw"),
+    "lance": ("LanceDB", "lancedb"),
+    "chroma": ("Chroma", "chromadb"),
+    "langgraph": ("LangGraph", "langgraph-checkpoint-sqlite"),
+    "mem0": ("mem0", "mem0ai"),
+}
+# These scan every vector for every query.
+_SLOW, _SLOW_QUERIES = ("LangGraph", "mem0"), 30
 _LIMIT = 10
 _TOKENS = 2000
-_COLD_STARTS = 5
+_COLD_STARTS = 3
+_WRITES = 100
+_SEARCH = f"Search, top {_LIMIT}, ms"
+Figures = dict[str, dict[str, float]]  # by row and engine
 
 
 def cold_start(engine: ModuleType, folder: Path, corpus: Corpus) -> float:
@@ -53,53 +68,73 @@ def megabytes(folder: Path) -> float:
     return sum(path.stat().st_size for path in folder.rglob("*") if path.is_file()) / 1e6
 
 
-def _print_latency(ours: engine_atom.Engine, theirs: engine_lance.Engine, corpus: Corpus) -> None:
+def _medians(calls: Mapping[str, Callable[[int], int]], queries: int) -> dict[str, float]:
+    quick = time_interleaved({name: call for name, call in calls.items() if name not in _SLOW}, queries)
+    slow = time_interleaved({name: call for name, call in calls.items() if name in _SLOW}, min(queries, _SLOW_QUERIES))
+    return {name: median(times) for name, times in (quick | slow).items()}
+
+
+def _latencies(engines: Mapping[str, Any], corpus: Corpus) -> Figures:
     texts, vectors = corpus.queries, corpus.query_vectors
-    calls: dict[str, Callable[[int], int]] = {
-        "search": lambda n: ours.search(texts[n], vectors[n], _LIMIT),
-        "filtered search": lambda n: ours.search(texts[n], vectors[n], _LIMIT, thread_name(n)),
-        "read": lambda n: ours.read(texts[n], vectors[n], _TOKENS),
-        "LanceDB search": lambda n: theirs.search(texts[n], vectors[n], _LIMIT),
-        "LanceDB filtered search": lambda n: theirs.search(texts[n], vectors[n], _LIMIT, thread_name(n)),
+
+    def searches(names: Sequence[str], filtered: bool = False) -> dict[str, Callable[[int], int]]:
+        def search(engine: Any) -> Callable[[int], int]:
+            return lambda n: engine.search(texts[n], vectors[n], _LIMIT, thread_name(n) if filtered else None)
+
+        return {name: search(engines[name]) for name in names}
+
+    read = {"read": lambda n: engines[_OURS].read(texts[n], vectors[n], _TOKENS)}
+    plain = _medians(searches(list(engines)) | read, len(texts))
+    figures = {
+        _SEARCH: plain,
+        f"Read {_TOKENS} tokens (peers: top {_LIMIT}), ms": plain | {_OURS: plain["read"]},
+        "Search with a 1% filter, ms": _medians(searches(list(engines), filtered=True), len(texts)),
+        f"Vector recall at {_LIMIT}": {
+            name: vector_recall(engine.nearest(vectors, _LIMIT), corpus)
+            for name, engine in engines.items()
+            if name not in _SLOW
+        },
     }
-    times = time_interleaved(calls, len(texts))
-    rows = []
-    for label, our_times, their_times in (
-        (f"Search, top {_LIMIT}", times["search"], times["LanceDB search"]),
-        ("Search with a 1% filter", times["filtered search"], times["LanceDB filtered search"]),
-        (f"Read {_TOKENS} tokens (LanceDB: top {_LIMIT})", times["read"], times["LanceDB search"]),
-    ):
-        figures = [*np.percentile(our_times, [50, 95]), *np.percentile(their_times, [50, 95])]
-        rows.append([label, *(f"{figure:.2f}" for figure in (*figures, figures[2] / figures[0]))])
-    print_table(["ms", "Atom Memory median", "p95", "LanceDB median", "p95", "LanceDB / Atom Memory"], rows)
+    written = [_OURS, "LanceDB"]
+    for name in written:
+        for row in range(_WRITES):
+            engines[name].write(corpus.turns[row], corpus.vectors[row])
+    return figures | {f"Search after {_WRITES} single writes, ms": _medians(searches(written), len(texts))}
 
 
-def _row(label: str, figures: Sequence[float], style: str) -> list[str]:
-    ours, theirs = figures
-    return [label, format(ours, style), format(theirs, style), f"{theirs / ours:.2f}"]
+def compare(corpus: Corpus, modules: Mapping[str, ModuleType], scratch: Path) -> Figures:
+    rates, sizes, starts, engines = {}, {}, {}, {}
+    for name, module in modules.items():
+        (folder := scratch / name).mkdir()
+        rates[name] = len(corpus.turns) / module.build(folder, corpus)
+        sizes[name] = megabytes(folder)
+        starts[name] = median(cold_start(module, folder, corpus) for _ in range(_COLD_STARTS))
+        engines[name] = module.Engine(folder, corpus.vectors.shape[1])
+    with closing(engines[_OURS]):
+        return _latencies(engines, corpus) | {
+            "Bulk ingest with indexing, messages a second": rates,
+            "Import, open and first search, s": starts,
+            "Disk, MB": sizes,
+        }
 
 
-def compare(corpus: Corpus, scratch: Path) -> None:
-    """Build both stores under `scratch` and print the results."""
-    folders = {engine_atom: scratch / "atom-memory", engine_lance: scratch / "lancedb"}
-    for folder in folders.values():
-        folder.mkdir()
-    rates = [len(corpus.turns) / engine.build(folder, corpus) for engine, folder in folders.items()]
-    sizes = [megabytes(folder) for folder in folders.values()]
-    starts = [[cold_start(engine, folder, corpus) for engine, folder in folders.items()] for _ in range(_COLD_STARTS)]
+def durable_writes(corpus: Corpus, scratch: Path) -> dict[str, float]:
+    """Into the store that `compare` left, beside one row in a bare file with the same durability."""
+    [stored] = (scratch / _OURS).glob("*.db")
+    vectors = engine_atom.Engine(stored.parent, corpus.vectors.shape[1])
+    turns, bare = corpus.turns, apsw.Connection(str(scratch / "bare.db"))
+    bare.execute("PRAGMA journal_mode=WAL; PRAGMA synchronous=FULL; PRAGMA fullfsync=ON; CREATE TABLE t (x)").fetchall()
+    with closing(bare), closing(vectors), am.open(stored, embedder=None) as words:
+        calls = {
+            "A bare SQLite commit": lambda n: bool(bare.execute("INSERT INTO t VALUES (?)", (turns[n].text,))),
+            "`write`": lambda n: bool(words.write(turns[n].text)),
+            "`write` and its vector": lambda n: not vectors.write(turns[n], corpus.vectors[n]),
+        }
+        return _medians(calls, 1000)
 
-    dimensions = corpus.vectors.shape[1]
-    theirs = engine_lance.Engine(folders[engine_lance], dimensions)
-    with closing(engine_atom.Engine(folders[engine_atom], dimensions)) as ours:
-        _print_latency(ours, theirs, corpus)
-        recalls = [vector_recall(side.nearest(corpus.query_vectors, _LIMIT), corpus) for side in (ours, theirs)]
-    rows = [
-        _row("Bulk ingest with indexing, messages a second", rates, ",.0f"),
-        _row("Disk, MB", sizes, ".1f"),
-        _row("Import, open and first search, median s", [median(side) for side in zip(*starts, strict=True)], ".2f"),
-        _row(f"Vector recall at {_LIMIT} against exact search", recalls, ".3f"),
-    ]
-    print_table(["", "Atom Memory", "LanceDB", "LanceDB / Atom Memory"], rows)
+
+def _cell(figure: float | None) -> str:
+    return "" if figure is None else f"{figure:,.0f}" if figure >= 100 else f"{figure:#.3g}"
 
 
 def main() -> None:
@@ -107,6 +142,8 @@ def main() -> None:
     parser.add_argument("--data", type=Path, required=True, help="a folder that holds LoCoMo's locomo10.json")
     parser.add_argument("--atoms", type=int, default=100_000, help="messages to store (default: %(default)s)")
     parser.add_argument("--queries", type=int, default=300, help="questions to time (default: %(default)s)")
+    parser.add_argument("--peers", nargs="*", choices=list(_ENGINES)[2:], default=[], help="beside LanceDB")
+    parser.add_argument("--chart", type=Path, help="draw the search times into this SVG file")
     parser.add_argument("--scratch", type=Path, help="a folder on disk for the stores (default: the temporary folder)")
     args = parser.parse_args()
     if args.atoms < SMALLEST_SIZE or args.queries < 1:
@@ -116,11 +153,18 @@ def main() -> None:
     except FileNotFoundError as error:
         parser.error(str(error))
 
-    print_environment("lancedb", "pyarrow", "numpy", "faiss-cpu", "apsw")
+    chosen = ["atom", "lance", *args.peers]
+    modules = {_ENGINES[name][0]: import_module(f"benchmarks.engine_{name}") for name in chosen}
+    print_environment("numpy", "faiss-cpu", *(_ENGINES[name][1] for name in chosen))
     corpus = build_corpus(chats, CachingEmbedder(am.LocalEmbedder()), size=args.atoms, queries=args.queries)
-    print(f"{len(corpus.turns):,} messages, {corpus.vectors.shape[1]} dimensions, {len(corpus.queries)} questions\n")
     with TemporaryDirectory(dir=args.scratch) as scratch:
-        compare(corpus, Path(scratch))
+        figures, writes = compare(corpus, modules, Path(scratch)), durable_writes(corpus, Path(scratch))
+    rows = [[label, *(_cell(row.get(name)) for name in modules)] for label, row in figures.items()]
+    print_table([f"{args.atoms:,} messages", *modules], rows)
+    print_table(["One durable write", "ms"], [[name, _cell(ms)] for name, ms in writes.items()])
+    if args.chart:
+        bars = {name: figures[_SEARCH][name] for name in modules}
+        draw_bars(args.chart, f"Median ms to search {args.atoms:,} messages", bars)
 
 
 if __name__ == "__main__":

@@ -9,14 +9,9 @@ goes through the library and through each interface in a shuffled order. The cli
 from __future__ import annotations
 
 import argparse
-import http.client
-import json
-import os
-import subprocess
-import sys
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack, closing, contextmanager
+from contextlib import ExitStack, closing
 from pathlib import Path
 from statistics import median
 from tempfile import TemporaryDirectory
@@ -24,76 +19,36 @@ from time import perf_counter
 from typing import Any
 
 import httpx2
-from anyio.from_thread import start_blocking_portal
-from mcp import Client, StdioServerParameters
 from mcp.client.streamable_http import streamable_http_client
 
 import atom_memory as am
 from benchmarks import engine_atom
 from benchmarks.caching import CachingEmbedder
 from benchmarks.checks import indexed_items
+from benchmarks.clients import Rest, mcp_tools, over_stdio, served
 from benchmarks.corpus import build_corpus
 from benchmarks.datasets import load_locomo
 from benchmarks.report import print_environment, print_table
 from benchmarks.timing import time_interleaved
 
-_COMMAND = [sys.executable, "-m", "atom_memory"]
 _TOKENS = 1000
 _CLIENTS = 32
 _ROUNDS = 20
-
-
-@contextmanager
-def served(path: Path) -> Iterator[str]:
-    with subprocess.Popen(
-        [*_COMMAND, "serve", "--db", path, "--port", "0", "--json"], stdout=subprocess.PIPE
-    ) as server:
-        try:
-            assert server.stdout is not None
-            yield json.loads(server.stdout.readline())["url"]
-        finally:
-            server.terminate()
-
-
-class Rest:
-    def __init__(self, url: str, token: str) -> None:
-        self._connection = http.client.HTTPConnection(url.removeprefix("http://"))
-        self._headers = {"authorization": f"Bearer {token}", "content-type": "application/json"}
-
-    def post(self, route: str, **body: object) -> Any:
-        self._connection.request("POST", f"/v1/{route}", json.dumps(body).encode(), self._headers)
-        response = self._connection.getresponse()
-        if response.status != 200:
-            raise AssertionError(response.read())
-        return json.load(response)
-
-    def close(self) -> None:
-        self._connection.close()
 
 
 def print_latency(path: Path, url: str, token: str, queries: Sequence[str]) -> None:
     with ExitStack() as stack:
         memory = stack.enter_context(am.open(path))
         rest = stack.enter_context(closing(Rest(url, token)))
-        portal = stack.enter_context(start_blocking_portal())
 
         def recall_through(server: Any) -> Callable[[int], int]:
-            client = stack.enter_context(portal.wrap_async_context_manager(Client(server)))
-
-            def recall(n: int) -> int:
-                result = portal.call(client.call_tool, "recall", {"query": queries[n], "tokens": _TOKENS})
-                return 0 if result.is_error else str(result.content[0]).count("refs:")
-
-            return recall
+            call = stack.enter_context(mcp_tools(server))
+            return lambda n: call("recall", query=queries[n], tokens=_TOKENS).count("refs:")
 
         http = httpx2.AsyncClient(headers={"authorization": f"Bearer {token}"}, trust_env=False)
-        stack.enter_context(portal.wrap_async_context_manager(http))
-        arguments = [*_COMMAND[1:], "mcp", "--db", str(path)]
         calls = {
             "Library": lambda n: len(indexed_items(memory.read(queries[n], tokens=_TOKENS))),
-            "MCP over stdio": recall_through(
-                StdioServerParameters(command=_COMMAND[0], args=arguments, env=dict(os.environ))
-            ),
+            "MCP over stdio": recall_through(over_stdio(path)),
             "REST": lambda n: len(rest.post("read", query=queries[n], tokens=_TOKENS)["items"]),
             "MCP over HTTP": recall_through(streamable_http_client(f"{url}/mcp", http_client=http)),
         }

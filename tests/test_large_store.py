@@ -109,7 +109,7 @@ def test_a_large_store_is_searched_while_it_has_few_vectors_or_none(large, path)
         for limit in (0, 10, 400):
             memory.update_index(limit=limit)
             assert best(memory, "item5007") == "5007"
-            assert not limit or best(memory, "item7ish") == "7"
+            assert not limit or best(memory, "item5639ish") == "5639"
 
 
 def test_links_dates_names_and_symbols_work_among_candidates(large):

@@ -182,6 +182,7 @@ class Backlog:
 
     def _seqs(self, changes: PeriodChanges, refs: Sequence[str]) -> list[int]:
         snapshot = Snapshot(changes.db, lock_policy(changes.db, self.policy))
+        snapshot.preload_refs(refs)
         return [snapshot.require(ref).seq for ref in refs]
 
     def begin_consolidation(self, period: Period) -> bool:

@@ -30,7 +30,8 @@ def purge(store: Store, binding: Binding, target: str | Sequence[str] | Where, d
         roots, blocked = _matching_roots(store, selected_in, target), _named_messages(target, name)
     else:
         snapshot = Snapshot(store.db, selected_in)
-        roots, blocked = {snapshot.require(ref).root for ref in check_list(target, "What to purge")}, set()
+        snapshot.preload_refs(refs := check_list(target, "What to purge"))
+        roots, blocked = {snapshot.require(ref).root for ref in refs}, set()
     if dry_run:
         return _report(Periods(store.db, selected_in.id), doomed(Log(store.db, selected_in.id), roots), dry_run)
 

@@ -88,7 +88,7 @@ class Search:
     def ranked(self, pool: int, positions: Sequence[int] | None = None) -> Iterator[tuple[list[Scope], Ranked]]:
         question, store = self.question, self.view.store
         with self.view.scopes(self._indexes, question.where, question.exclude, question.as_of, positions) as scopes:
-            if store.space is not None and any(len(index.pending()) for index in self._indexes):
+            if store.space is not None and any(index.lacks_vectors() for index in self._indexes):
                 self._index_state = "pending"
             ranked = rank(
                 scopes,

@@ -45,6 +45,8 @@ class View:
         snapshots = [
             self.snapshot(p, p.position if position is None else min(position, p.position)) for p in self.policies
         ]
+        for snapshot in snapshots if len(refs) > 1 else ():
+            snapshot.preload_refs(refs)
         return [_find(snapshots, ref) for ref in refs]
 
     def receipt(self, shown: Sequence[Shown]) -> Receipt:

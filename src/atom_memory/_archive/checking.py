@@ -5,9 +5,9 @@ from collections.abc import Iterator
 import numpy as np
 
 from .._index.segment import NAMED, Segment
-from .._index.vectors import BLOCK, block_type
+from .._index.vectors import BLOCK, block_type, count_filled
 from .._model.errors import StorageError
-from .._model.revision import SUPERSEDED, Revision
+from .._model.revision import RETIRED, SUPERSEDED, Revision
 from .._storage import projections, tables
 from .._storage.database import Executor
 from .._storage.log import Log, pointers_of
@@ -25,7 +25,7 @@ def storage_problems(db: Executor, policy: Policy) -> Iterator[str]:
     pointers = committed = 0
     for row in Log(db, policy.id).between(0, policy.position):
         root_of[row.seq] = row.root
-        if row.root > row.seq or root_of.get(row.root) != row.root:
+        if row.root > row.seq or root_of.get(row.root) != row.root or (row.root == row.seq and row.state == RETIRED):
             yield f"revision {row.ref} has no first revision"
         if not committed <= row.committed <= policy.committed and committed:
             yield f"revision {row.ref} was committed out of order"
@@ -107,9 +107,10 @@ def index_problems(db: Executor, policy: Policy) -> Iterator[str]:
 
     present = np.zeros(policy.position + BLOCK, bool)
     present[[seq for (seq,) in tables.scan(db, policy.id, "revisions", ["seq"], 1) if seq < policy.position]] = True
-    for block, embedder, data in tables.scan(db, policy.id, "vectors", ["block", "embedder", "data"], 2):
+    columns = ["block", "embedder", "filled", "data"]
+    for block, embedder, filled, data in tables.scan(db, policy.id, "vectors", columns, 2):
         row_type = block_type(int(embedder.rpartition(":")[2]))
-        if len(data) != BLOCK * row_type.itemsize or block * BLOCK >= policy.position:
+        if len(data) != BLOCK * row_type.itemsize or block * BLOCK >= policy.position or filled != count_filled(data):
             yield f"the vectors from revision {block * BLOCK} are damaged"
         elif np.frombuffer(data, np.uint8).reshape(BLOCK, -1)[~present[block * BLOCK :][:BLOCK]].any():
             yield f"a vector from revision {block * BLOCK} on outlived its atom"

@@ -24,6 +24,8 @@ def change_ids(intents: Sequence[Intent]) -> list[str]:
 
 def stage_batch(stage: Stage, intents: Sequence[Intent], manifest_limit: int | None) -> list[Revision]:
     """Each change becomes one revision, in order."""
+    if named := stage.snapshot.preload_refs(ref for intent in intents for ref in intent.refs()):
+        stage.snapshot.heads([row.root for row in named])
     heads = [None if intent.op == "create" else _claim(stage, intent) for intent in intents]
     places = {
         intent.id: (seq if head is None else head.root, seq)

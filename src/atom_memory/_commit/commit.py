@@ -61,6 +61,7 @@ def _inherited_staleness(stage: Stage) -> dict[int, int]:
             for seq, row in stage.snapshot.rows(stage.outputs[record]).items():
                 causes[seq] = stale_input
                 stage.snapshot.stage(row._replace(stale_at=base.position))
+    base.heads(stage.changed)
     for root in stage.changed:
         head, previous = stage.snapshot.head(root), base.head(root)
         if head and previous and head.stale_at is not None and head.seq not in causes:

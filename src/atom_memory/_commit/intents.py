@@ -64,6 +64,11 @@ class Intent:
     def corrects(self) -> bool:
         return any(link.kind == CORRECTS for link in self.links or ())
 
+    def refs(self) -> list[str]:
+        """The stored revisions that it changes, links to or cites."""
+        linked = [link.target.name for link in self.links or () if not link.target.local]
+        return [*([self.ref] if self.ref else []), *linked, *(cite.ref for cite in self.cites)]
+
     def digest(self) -> int:
         """Of the content alone: a fresh token over the same inputs gives the same digest."""
         values = {**self.values, "metadata": json.loads(self.values.get("metadata") or "null")}

@@ -27,7 +27,7 @@ Identity = tuple[str, str]  # thread and id
 class Incoming(NamedTuple):
     text: str
     identity: Identity
-    links: list[tuple[str, str]]  # role and id
+    links: Sequence[tuple[str, str]]  # role and id
     values: dict[str, Any]
     deleted: bool
 
@@ -47,7 +47,7 @@ def check_message(message: object, limits: Limits, calendar: Calendar) -> Incomi
         check_count(len(message.links), "The number of links", 0, limits.links)
         links += [(check_name(role, "A link's role"), _id(id, "A link's id")) for role, id in message.links.items()]
     identity = (values.get("thread", ""), values["message_id"])
-    return Incoming("" if message.deleted else text, identity, links, values, bool(message.deleted))
+    return Incoming("" if message.deleted else text, identity, links or (), values, bool(message.deleted))
 
 
 def _id(value: object, what: str) -> str:

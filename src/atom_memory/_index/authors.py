@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator
+from difflib import SequenceMatcher
 
 from .terms import STOP_WORDS, UNSPACED, WORD, fold
 
@@ -11,6 +12,10 @@ _WHOLE = re.compile(rf"{WORD}|[{UNSPACED}]+")
 _KANJI = re.compile("[\u3400-\u9fff]{3,5}")
 _SAME_SCRIPT = re.compile("[\u3400-\u9fff]{2}|[\u30a1-\u30fc]{2}")
 _LONGEST = 12
+# Any word has a capital at the start of a sentence.
+_NAME_LIKE = re.compile(r"(?<=[^.!?\s] )[A-Z][a-z]{2,15}\b")
+_START = 3
+_MOST_ALIKE = 64
 
 
 class Authors:
@@ -20,6 +25,7 @@ class Authors:
         self.known: set[int] = {0}
         self._codes: dict[tuple[str, ...], set[int]] = {}
         self._first_pieces: set[str] = set()
+        self._by_start: dict[str, set[str]] = {}
 
     def add(self, name: str, code: int) -> None:
         self.known.add(code)
@@ -27,9 +33,19 @@ class Authors:
             if pieces := tuple(_PIECE.findall(alias))[:_LONGEST]:
                 self._codes.setdefault(pieces, set()).add(code)
                 self._first_pieces.add(pieces[0])
+                if len(pieces) == 1 and len(pieces[0]) >= _START:
+                    self._by_start.setdefault(pieces[0][:_START], set()).add(pieces[0])
 
     def called(self, name: str) -> set[int]:
         return self._codes.get(tuple(_PIECE.findall(fold(name)))[:_LONGEST], set())
+
+    def resembled(self, text: str) -> set[int]:
+        """The authors that a capitalised word may mean: "Mel" for Melanie, "Emily" for emi, "Kenji" for kenji88."""
+        codes: set[int] = set()
+        for word in {match[0].casefold() for match in _NAME_LIKE.finditer(text)} - STOP_WORDS:
+            alike = [name for name in tuple(self._by_start.get(word[:_START], ()))[:_MOST_ALIKE] if _alike(word, name)]
+            codes.update(*(self._codes[name,] for name in alike))
+        return codes
 
     def mentions(self, text: str) -> Iterator[tuple[int, int, set[int]]]:
         """The span of each name in NFKC text, longest first, with the authors that it can mean."""
@@ -46,6 +62,11 @@ class Authors:
                     yield start, end, codes
                     taken = stop
                     break
+
+
+def _alike(word: str, name: str) -> bool:
+    letters = name.rstrip("0123456789")
+    return letters.startswith(word) or SequenceMatcher(None, word, letters).ratio() >= 0.75
 
 
 def _aliases(name: str) -> Iterator[str]:

@@ -43,7 +43,11 @@ class Conversation:
         latest_known = np.maximum.accumulate(np.where(opens | first, np.arange(len(roots)), 0))
         self.stretch[roots] = known[latest_known]
 
-    def around(self, roots: Array) -> tuple[Array, Array, Array, Array]:
-        """The messages one before, one after, two before and two after."""
-        before, after = self.before[roots], self.after[roots]
-        return before, after, self.before[before], self.after[after]
+    def around(self, roots: Array, reach: int) -> Array:
+        """By distance, direction and root: the messages 1 to `reach` places before and after each, or NONE."""
+        near = np.empty((reach, 2, len(roots)), np.intp)
+        before = after = roots
+        for step in near:
+            step[0], step[1] = self.before.take(before), self.after.take(after)
+            before, after = step
+        return near

@@ -46,7 +46,7 @@ class PolicyIndex:
         self._purges = 0
         self._ranking = ranking
         self._past = Frame()
-        self._pending: Array | None = None
+        self._pending: bool | None = None
         self._size: int | None = None
 
     def size(self) -> int:
@@ -136,14 +136,12 @@ class PolicyIndex:
         vectors.serial = policy.vector_serial
         self._pending = self._size = None
 
-    def pending(self) -> Array:
-        """The revisions that lack a vector. Earlier ones count, since `as_of` searches them."""
+    def lacks_vectors(self) -> bool:
+        """Earlier revisions count, since `as_of` searches them."""
         if self._pending is None:
             known = slice(self.position)
             wanted = self.columns["present"][known] & (self.columns["state"][known] != RETIRED)
-            self._pending = np.flatnonzero(
-                wanted if self.vectors is None else wanted & (self.vectors.scales[known] == 0)
-            )
+            self._pending = bool((wanted if self.vectors is None else wanted & (self.vectors.scales[known] == 0)).any())
         return self._pending
 
     def position_at(self, time: int) -> int:

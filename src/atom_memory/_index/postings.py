@@ -40,15 +40,17 @@ class Postings(NamedTuple):
         terms = np.concatenate([part.terms for part in parts])
         sizes = np.concatenate([np.diff(part.bounds) for part in parts])
         order = terms.argsort(kind="stable")
-        places = spans((sizes.cumsum() - sizes)[order], sizes[order])
-        terms, sizes = terms[order], sizes[order]
-        firsts = np.flatnonzero(run_starts(terms))
-        return cls(
-            terms[firsts],
-            np.append((sizes.cumsum() - sizes)[firsts], len(places)),
-            np.concatenate([part.seqs for part in parts])[places],
-            np.concatenate([part.counts for part in parts])[places],
-        )
+        ends = sizes[order].cumsum()
+        starts = np.empty(len(order), np.intp)
+        starts[order] = ends - sizes[order]
+        firsts = order[run_starts(terms[order])]
+        # Part by part, since places for all postings at once would take more memory than the result.
+        seqs, counts, done = np.empty(sizes.sum(), np.int32), np.empty(sizes.sum(), np.uint8), 0
+        for part in parts:
+            own = slice(done, done := done + len(part.terms))
+            places = spans(starts[own], sizes[own])
+            seqs[places], counts[places] = part.seqs, part.counts
+        return cls(terms[firsts], np.append(starts[firsts], len(seqs)), seqs, counts)
 
     def without(self, seqs: Array) -> "Postings":
         """A term that only these revisions had goes too."""
@@ -79,7 +81,7 @@ def look_up(runs: Sequence[Postings], terms: Array) -> tuple[Array, Array, Array
                 seqs[term].append(run.seqs[start:stop])
                 counts[term].append(run.counts[start:stop])
                 sizes[term] += stop - start
-    return _joined(seqs, np.intp), _joined(counts, np.float32), np.array(sizes, np.intp)
+    return _joined(seqs, np.intp), _joined(counts, np.uint8), np.array(sizes, np.intp)
 
 
 def _joined(pieces: list[list[Array]], dtype: type) -> Array:

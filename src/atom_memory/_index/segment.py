@@ -13,7 +13,7 @@ from .._model.errors import StorageError
 from .._model.revision import RETIRED, SOURCE, Revision
 from .arrays import NONE, Array
 from .postings import Postings
-from .terms import is_stop, terms_of
+from .terms import is_first_person, is_stop, terms_of
 
 # A purge rewrites each segment that it touches, and a new process reads the log after the last one.
 SEGMENT_WEIGHT = 512 << 10
@@ -32,6 +32,8 @@ COLUMNS = {
     "author_id": np.int32,
     "thread": np.int32,
     "spoken": np.bool_,
+    "asks": np.bool_,
+    "personal": np.bool_,
     "message": np.int32,
     "length": np.float32,
     "size": np.float32,
@@ -83,6 +85,8 @@ class Segment:
             "spoken": [
                 row.origin == SOURCE and bool(row.thread or (row.author and row.part is not None)) for row in rows
             ],
+            "asks": ["?" in text or "？" in text for text in of["text"]],
+            "personal": np.bincount(places[is_first_person(terms)], minlength=len(rows)) > 0,
             "message": [row.root if row.message is None else row.message for row in rows],
             "length": np.bincount(places[~is_stop(terms)], minlength=len(rows)),
             "size": [len(text.encode()) for text in of["text"]],

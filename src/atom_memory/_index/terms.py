@@ -41,6 +41,7 @@ _WORD_OR_END = re.compile(rf"{WORD}(?:\+\+|#)?|\0")
 _LATIN_ACCENTS = re.compile("[\u0300-\u036f]")
 _END = 0
 _KNOWN_WORDS = 200_000
+_LONGEST_KNOWN = 24
 
 _KINDS = np.zeros(0x110000, np.uint8)
 for _ranges, _kind in ((_PAIRED, _IN_PAIRS), (_IDEOGRAPHS, _IN_PAIRS | _ALONE), (_EMOJI, _ALONE)):
@@ -50,18 +51,25 @@ for _ranges, _kind in ((_PAIRED, _IN_PAIRS), (_IDEOGRAPHS, _IN_PAIRS | _ALONE), 
 _stem = Stemmer.Stemmer("english", 0).stemWord
 
 
-class _WordTerms(dict[str, int]):
-    def __missing__(self, word: str) -> int:
-        if word == "\0":
-            term = _END
-        else:
-            bare = word if word.isascii() else _LATIN_ACCENTS.sub("", unicodedata.normalize("NFD", word))
-            digest = int.from_bytes(blake2b(_stem(bare).encode(), digest_size=8).digest())
-            term = (digest | 1 << 63) & ~1 | (word in STOP_WORDS)
+def _term(word: str) -> int:
+    if word == "\0":
+        return _END
+    bare = word if word.isascii() else _LATIN_ACCENTS.sub("", unicodedata.normalize("NFD", word))
+    digest = int.from_bytes(blake2b(_stem(bare).encode(), digest_size=8).digest())
+    return (digest | 1 << 63) & ~1 | (word in STOP_WORDS)
+
+
+class _WordTerms(dict[str, bytes]):
+    """The packed terms of what stands between two spaces. Splitting and looking up is far quicker than the pattern."""
+
+    def __missing__(self, piece: str) -> bytes:
+        words = _WORD_OR_END.findall(piece)
+        terms = _term(piece).to_bytes(8, "little") if words == [piece] else b"".join(map(self.__getitem__, words))
         if len(self) >= _KNOWN_WORDS:
             self.clear()
-        self[word] = term
-        return term
+        if len(piece) <= _LONGEST_KNOWN:
+            self[piece] = terms
+        return terms
 
 
 _word_terms = _WordTerms()
@@ -75,19 +83,24 @@ def is_stop(terms: Array) -> Array:
     return (terms & np.uint64(1)).astype(bool)
 
 
+def is_first_person(terms: Array) -> Array:
+    return np.isin(terms, _FIRST_PERSON)
+
+
 def terms_of(texts: Sequence[str]) -> tuple[Array, Array]:
     """Every occurrence of a term, and the place in `texts` that it came from."""
-    joined = "\0".join(map(fold, texts))
-    words = _WORD_OR_END.findall(joined)
-    terms = np.fromiter(map(_word_terms.__getitem__, words), np.uint64, len(words))
+    joined = " \0 ".join(map(fold, texts))
+    terms = np.frombuffer(b"".join(map(_word_terms.__getitem__, joined.split())), "<u8")
     ends = terms == _END
     terms, places = terms[~ends], ends.cumsum(dtype=np.int32)[~ends]
     if joined.isascii():
         return terms, places
 
+    others = np.array([place for place, text in enumerate(texts) if not text.isascii()], np.int32)
+    joined = "\0".join(fold(texts[place]) for place in others.tolist())
     points = np.frombuffer(joined.encode("utf-32-le"), np.uint32).astype(np.uint64)
     kinds = _KINDS[points]
-    place_of = (points == _END).cumsum(dtype=np.int32)
+    place_of = others[(points == _END).cumsum()]
     alone = np.flatnonzero(kinds & _ALONE)
     pairs = np.flatnonzero(kinds[:-1] & kinds[1:] & _IN_PAIRS)
     one, shift = np.uint64(1), np.uint64(21)
@@ -97,3 +110,6 @@ def terms_of(texts: Sequence[str]) -> tuple[Array, Array]:
         np.concatenate([terms, points[alone] << one, pair_terms]),
         np.concatenate([places, place_of[alone], place_of[pairs]]),
     )
+
+
+_FIRST_PERSON = terms_of(["i me my we our 私 僕 俺"])[0]

@@ -16,7 +16,7 @@ from .._storage.policies import Policy, bump, lock_policy
 from .arrays import distinct
 from .segment import SEGMENT_WEIGHT, Segment, cut
 from .space import Space
-from .vectors import BLOCK, block_type, quantize
+from .vectors import BLOCK, block_type, count_filled, quantize
 
 
 def segment_is_due(before: Policy, after: Policy) -> bool:
@@ -56,8 +56,13 @@ def save_vectors(db: Database, policy: Policy, space: Space, rows: Sequence[Revi
                 blocks[numbers.searchsorted(number)] = np.frombuffer(data, vectors.dtype)
         blocks[numbers.searchsorted(seqs // BLOCK), seqs % BLOCK] = vectors
         saved = [(number, space.id, block.tobytes()) for number, block in zip(numbers.tolist(), blocks, strict=True)]
-        projections.save_blocks(transaction, policy.id, bump(transaction, now, "vector_serial"), saved)
+        _save_blocks(transaction, policy.id, bump(transaction, now, "vector_serial"), saved)
     return len(seqs)
+
+
+def _save_blocks(transaction: Transaction, policy_id: int, serial: int, blocks: list[tuple[int, str, bytes]]) -> None:
+    counted = [(number, embedder, count_filled(data), data) for number, embedder, data in blocks]
+    projections.save_blocks(transaction, policy_id, serial, counted)
 
 
 def without_vectors(db: Database, policy: Policy, space: Space, seqs: Sequence[int]) -> list[int]:
@@ -84,4 +89,4 @@ def erase(transaction: Transaction, policy: Policy, seqs: Sequence[int]) -> None
         for _, embedder, data in projections.read_blocks(transaction, policy.id, [number]):
             block = np.frombuffer(data, np.uint8).reshape(BLOCK, -1).copy()
             block[places] = 0
-            projections.save_blocks(transaction, policy.id, serial, [(number, embedder, block.tobytes())])
+            _save_blocks(transaction, policy.id, serial, [(number, embedder, block.tobytes())])

@@ -23,6 +23,10 @@ def block_type(dimensions: int) -> np.dtype[np.void]:
     return np.dtype([("scale", "<f4"), ("code", "i1", (dimensions,))])
 
 
+def count_filled(block: bytes) -> int:
+    return int(np.count_nonzero(np.ndarray(BLOCK, "<f4", block, strides=len(block) // BLOCK)))
+
+
 def quantize(vectors: Array) -> Array:
     """Rows whose `code * scale` has length one."""
     rows = np.empty(len(vectors), block_type(vectors.shape[1]))

@@ -16,13 +16,14 @@ class Ranking:
     words: float = 0.4
     context: float = 0.25
     adjacent: float = 0.3
-    two_away: float = 0.15
+    nearby_words: float = 0.6
     stretch: float = 0.2
     links: float = 0.4
     roles: Mapping[str, float] = field(default_factory=dict)
     author: float = 2.0
+    personal: float = 1.2
     period: float = 4.0
-    further_passage: float = 0.6
+    further_passage: float = 0.4
     use: float = 0.3
     use_half_life: timedelta = timedelta(days=7)
 

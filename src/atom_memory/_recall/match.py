@@ -14,7 +14,7 @@ from .._model.where import Where
 from .query import Probe, Query
 from .scope import Scope
 from .signals import by_authors, in_periods
-from .words import WordScores, score_words
+from .words import WordScores, borrowed, score_words
 
 # Up to this many allowed atoms, every one is scored.
 _WHOLE = 2048
@@ -32,7 +32,7 @@ class Matches(NamedTuple):
 
 
 def find_matches(
-    scopes: Sequence[Scope], query: Query, ranking: Ranking, calendar: Calendar, pool: int
+    scopes: Sequence[Scope], query: Query, ranking: Ranking, calendar: Calendar, pool: int, depth: int
 ) -> list[Matches]:
     """Scales are shared, so that the best of an unrelated policy does not rank with the best of the right one."""
     words = [_word_scores(scopes, probe, calendar) for probe in query.probes]
@@ -45,6 +45,9 @@ def find_matches(
     cosines = []
     for probe, of_probe in zip(query.probes, words, strict=True):
         bm25 = np.concatenate([scores.by_seq[some] for scores, some in zip(of_probe, candidates, strict=True)])
+        if depth and ranking.nearby_words and probe is query.probes[0]:
+            parts = zip(scopes, of_probe, candidates, strict=True)
+            bm25 += np.concatenate([borrowed(*part, ranking.nearby_words) for part in parts])
         cosines.append(np.concatenate([_cosines(s, probe, some) for s, some in zip(scopes, candidates, strict=True)]))
         match += probe.weight * _blend(bm25, cosines[-1], ranking)
 
@@ -65,7 +68,7 @@ def _word_scores(scopes: Sequence[Scope], probe: Probe, calendar: Calendar) -> l
     narrow = unicodedata.normalize("NFKC", typed)
     forms = [Where(text=form) for form in {typed, narrow, narrow.translate(_WIDE)}]
     masks = [np.any([matching(s.index, s.snapshot, form, calendar) for form in forms], axis=0) for s in scopes]
-    return [WordScores(mask.astype(np.float32), np.flatnonzero(mask), 1) for mask in masks]
+    return [WordScores(np.append(mask, False).astype(np.float32), np.flatnonzero(mask), 1) for mask in masks]
 
 
 def _asked_for(scope: Scope, query: Query, authors: set[int], calendar: Calendar, seqs: Array | slice) -> Array:
@@ -93,7 +96,7 @@ def _candidates(
         lists += _best(scope, query.probes[0], words[0], asked, len(seqs), pool)
         extra.append(seqs[-pool:])
     leading = scope.roots(np.concatenate([best[: pool // _WITH_NEIGHBOURS] for best in lists]))
-    neighbours = scope.frame.head[np.concatenate(scope.frame.conversation.around(leading))]
+    neighbours = scope.frame.head[scope.frame.conversation.around(leading, 2).ravel()]
     seqs = distinct(np.concatenate([*lists, *extra, neighbours]))
     allowed: Array = seqs[scope.allowed[seqs]]
     return allowed

@@ -61,6 +61,9 @@ def parse_query(
             named[-1] |= codes
 
     rest, names = _split_names(text, sorted(name_spans))
+    # These are guesses, so they stay in the text to match.
+    for codes, known in zip(named, authors, strict=True):
+        codes |= known.resembled(rest)
     terms, places = terms_of([rest, names, asker if first_person else ""])
     name_terms = distinct(terms[places > 0])
     topical = distinct(terms[(places == 0) & ~is_stop(terms)])

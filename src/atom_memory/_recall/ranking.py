@@ -15,6 +15,8 @@ from .signals import about, by_authors, in_periods
 from .use import faded
 
 _SPREADING = 128
+_REACH = 4  # messages
+_FULL_TURN = 100  # bytes
 # Many matching atoms may point at one hub, which still does not outrank the best of them.
 _MOST_RECEIVED = 0.8
 
@@ -51,7 +53,7 @@ def rank(
     user: tuple[str, int] | None,
 ) -> Ranked:
     """`user` is the subject whose recorded use counts, and the time now."""
-    found = find_matches(scopes, query, ranking, calendar, pool)
+    found = find_matches(scopes, query, ranking, calendar, pool, depth)
     if min_similarity is not None:
         found = [Matches(*(column[~(m.cosine < min_similarity)] for column in m)) for m in found]
     best = max(max(matches.match.max(initial=0) for matches in found), 1e-9)
@@ -67,6 +69,9 @@ def rank(
         columns = scope.index.columns
         if authors := query.authors[place]:
             score[by_authors(columns, seqs, authors) | about(scope.index, seqs, query.name_terms)] *= ranking.author
+        if depth:
+            # What people say of themselves is asked about more often than their reactions to others.
+            score[columns["personal"][seqs] & columns["spoken"][seqs]] *= ranking.personal
         if query.periods:
             score[in_periods(columns, seqs, query.periods, calendar)] *= ranking.period
         if user is not None and (levels := scope.index.use.get(user[0])):
@@ -86,18 +91,23 @@ def rank(
 def _from_conversation(scope: Scope, seqs: Array, own: Array, ranking: Ranking) -> Array:
     """An answer rarely repeats the words of its question, so neighbours share in a match."""
     conversation, roots = scope.frame.conversation, scope.roots(seqs)
+    columns, near = scope.index.columns, conversation.around(roots, _REACH)
+    heads = scope.frame.head.take(near)
     by_root = np.zeros(len(scope.allowed), np.float32)
     by_root[roots] = own
-    before, after, second_before, second_after = (by_root[near] for near in conversation.around(roots))
+    passed = by_root.take(near)
+    # A message mostly takes up the one before it when that was a question.
+    passed[:, 0] *= np.where(columns["asks"].take(heads[:, 0]), np.float32(7 / 6), np.float32(2 / 3))
+    # Distance is in text, so that a burst of short messages lies as close together as one long one.
+    halvings = (columns["size"].take(heads[:-1]) / _FULL_TURN).clip(1 / _REACH, 1)
+    passed[1:] *= np.exp2(-halvings.cumsum(axis=0))
     by_root[roots] = 0
     stretches = conversation.stretch[roots]
     np.maximum.at(by_root, stretches, own)
     by_root[NONE] = 0
     # An atom outside any conversation is a stretch of its own, or it would lose to every message.
     stretch = np.where(stretches == NONE, own, by_root[stretches])
-    shared: Array = (
-        ranking.adjacent * (before + after) + ranking.two_away * (second_before + second_after)
-    ) + ranking.stretch * stretch
+    shared: Array = ranking.adjacent * passed.sum(axis=(0, 1)) + ranking.stretch * stretch
     return shared
 
 

@@ -1,6 +1,7 @@
 """BM25 over the live revisions of the policies that are being read, and no others."""
 
 from collections.abc import Sequence
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -10,43 +11,84 @@ from .._index.postings import look_up
 from .query import Probe
 from .scope import Scope
 
-_K1 = 1.2
+_K1 = 0.9
 _B = 0.75
+_MOST_LENT = 32
 
 
 class WordScores(NamedTuple):
-    by_seq: Array
+    by_seq: Array  # right only where the scope allows
     touched: Array  # each scored seq, once for each of its terms
     terms: int
+    gains: Array | None = None  # of each of `touched`
+    ends: Array | None = None  # of each term's part of `touched`
 
     def best(self, count: int, allowed: Array) -> Array:
         """Best first."""
-        touched = self.touched[allowed[self.touched]]
-        seqs = distinct(touched[highest(self.by_seq[touched], count * self.terms)])
+        if len(self.touched) > len(allowed) // 8:
+            seqs = np.flatnonzero((self.by_seq[: len(allowed)] > 0) & allowed)
+            seqs = np.sort(seqs[highest(self.by_seq.take(seqs), count)])
+        else:
+            touched = self.touched[allowed.take(self.touched, mode="clip")]
+            seqs = distinct(touched[highest(self.by_seq.take(touched), count * self.terms)])
         ordered: Array = seqs[(-self.by_seq[seqs]).argsort(kind="stable")[:count]]
         return ordered
 
 
 def score_words(scopes: Sequence[Scope], probe: Probe) -> list[WordScores]:
-    found = [_live_postings(scope, probe.terms) for scope in scopes]
+    found = [look_up(scope.index.runs, probe.terms) for scope in scopes]
     population = sum(scope.frame.count for scope in scopes)
     mean_length = max(sum(scope.frame.total_length for scope in scopes) / max(population, 1), 1.0)
-    frequency = np.sum([sizes for _, _, sizes in found], axis=0)
+    frequency = sum(_live_sizes(scope, seqs, sizes) for scope, (seqs, _, sizes) in zip(scopes, found, strict=True))
     rarity = np.log1p((population - frequency + 0.5) / (frequency + 0.5))
     weights = (rarity * probe.term_weights * (_K1 + 1)).astype(np.float32)
 
     scores = []
     for scope, (seqs, counts, sizes) in zip(scopes, found, strict=True):
-        damping = scope.index.columns["length"][seqs] * (_K1 * _B / mean_length) + _K1 * (1 - _B)
-        by_seq = np.zeros(len(scope.allowed), np.float32)
-        np.add.at(by_seq, seqs, weights.repeat(sizes) * counts / (counts + damping))
-        scores.append(WordScores(by_seq, seqs, max(int(np.count_nonzero(sizes)), 1)))
+        if scope.count < scope.index.position // 2:
+            wanted = np.flatnonzero(scope.allowed.take(seqs, mode="clip"))
+            seqs, counts, sizes = seqs[wanted], counts[wanted], np.diff(wanted.searchsorted(sizes.cumsum()), prepend=0)
+        damping = scope.index.columns["length"].take(seqs)
+        damping *= _K1 * _B / mean_length
+        damping += _K1 * (1 - _B)
+        damping += counts
+        gains = weights.repeat(sizes)
+        gains *= counts
+        gains /= damping
+        by_seq = np.zeros(scope.index.position + 1, np.float32)
+        np.add.at(by_seq, seqs, gains)
+        scores.append(WordScores(by_seq, seqs, max(int(np.count_nonzero(sizes)), 1), gains, sizes.cumsum()))
     return scores
 
 
-def _live_postings(scope: Scope, terms: Array) -> tuple[Array, Array, Array]:
-    seqs, counts, sizes = look_up(scope.index.runs, terms)
+def borrowed(scope: Scope, words: WordScores, seqs: Array, share: float) -> Array:
+    """What these revisions gain from query terms that they lack and the messages around them have.
+
+    "Where did you go?" "Kyoto, by train" says one thing in two messages. Earlier ones lend more than later ones.
+    """
+    if words.gains is None or words.ends is None or not len(words.touched) or not len(seqs):
+        return np.zeros(len(seqs), np.float32)
+    near = scope.frame.head.take(scope.frame.conversation.around(scope.roots(seqs), 2))
+    # Each revision in play gets a column, and column 0 stays empty for the rest.
+    playing = np.concatenate([seqs, near.ravel()])
+    column_of = np.zeros(len(words.by_seq), np.int32)
+    column_of[playing] = np.arange(1, len(playing) + 1, dtype=np.int32) * scope.allowed.take(playing)
+    columns = column_of.take(words.touched)
+    found = np.flatnonzero(columns)
+    terms = words.ends.searchsorted(found, "right")
+    if len(words.ends) > _MOST_LENT:
+        rank = (-np.bincount(terms, words.gains[found], len(words.ends))).argsort(kind="stable").argsort()
+        found, terms = found[rank[terms] < _MOST_LENT], rank[terms][rank[terms] < _MOST_LENT]
+    table = np.zeros((min(len(words.ends), _MOST_LENT), len(playing) + 1), np.float32)
+    table[terms, columns[found]] = words.gains[found]
+    gains = table.take(column_of.take(playing), axis=1).reshape(len(table), 5, len(seqs))
+    gains[:, 1:] *= np.array([share, share / 2, share * share, share * share / 2], np.float32)[:, None]
+    extra: Array = (gains.max(axis=1) - gains[:, 0]).sum(axis=0)
+    return extra
+
+
+def _live_sizes(scope: Scope, seqs: Array, sizes: Array) -> Array:
     if scope.frame.count == scope.index.position:
-        return seqs, counts, sizes
-    live = np.flatnonzero(scope.frame.live.take(seqs, mode="clip"))
-    return seqs[live], counts[live], np.diff(live.searchsorted(sizes.cumsum()), prepend=0)
+        return sizes
+    live = scope.frame.live.take(seqs, mode="clip")
+    return np.array([np.count_nonzero(live[start:stop]) for start, stop in pairwise([0, *sizes.cumsum().tolist()])])

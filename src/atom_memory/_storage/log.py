@@ -4,7 +4,7 @@ from collections.abc import Collection, Iterable, Iterator, Sequence
 from typing import Any
 
 from .._model.refs import format_ref
-from .._model.revision import ACTIVE, CORRECTS, SUPERSEDED, Revision
+from .._model.revision import ACTIVE, CORRECTS, RETIRED, SUPERSEDED, Revision
 from .database import ANY_OF, ANY_TEXT, Executor, Transaction, many
 
 LINK, CORRECTION, CITATION, SUCCESSION = range(4)
@@ -43,8 +43,13 @@ class Log:
         """The revisions that can outdate something: those that replace another or carry links."""
         return self._select("r.seq >= ? AND (r.root <> r.seq OR r.links_json IS NOT NULL) ORDER BY r.seq", position)
 
-    def find(self, uid: int, tag: int) -> Revision | None:
-        return next(iter(self._select("r.uid = ? AND r.tag = ?", uid, tag)), None)
+    def find(self, keys: Collection[tuple[int, int]]) -> list[Revision]:
+        """The revisions with these pairs of uid and tag, and by chance perhaps others."""
+        uids, tags = zip(*keys, strict=True)
+        if len(keys) == 1:
+            return self._select("r.uid = ? AND r.tag = ?", *uids, *tags)
+        # The plus keeps the database from looking up every uid with every tag.
+        return self._select(f"r.uid {ANY_OF} AND +r.tag {ANY_OF}", many(uids), many(tags))
 
     def heads(self, roots: Iterable[int], position: int) -> list[Revision]:
         return self._select(
@@ -125,6 +130,22 @@ class Log:
             "SELECT r.seq FROM stale s CROSS JOIN revisions r WHERE s.policy = ? AND s.at < ?"
             f" AND r.policy = s.policy AND r.seq = s.seq AND r.state = {ACTIVE} AND {_IS_HEAD.format('r')}",
             (self.policy_id, position, position),
+        )
+        return [seq for (seq,) in rows]
+
+    def count_unretired(self) -> int:
+        """Of revisions. Only a later one can be retired, so this reads little but indexes."""
+        [(count,)] = self.db.query(
+            "SELECT (SELECT count(*) FROM revisions WHERE policy = ?)"
+            f" - (SELECT count(*) FROM revisions WHERE policy = ? AND root >= 0 AND root <> seq AND state = {RETIRED})",
+            (self.policy_id, self.policy_id),
+        )
+        return int(count)
+
+    def unretired(self, start: int, stop: int) -> list[int]:
+        rows = self.db.query(
+            f"SELECT seq FROM revisions WHERE policy = ? AND seq >= ? AND seq < ? AND state <> {RETIRED} ORDER BY seq",
+            (self.policy_id, start, stop),
         )
         return [seq for (seq,) in rows]
 

@@ -58,12 +58,24 @@ def read_blocks(db: Executor, policy_id: int, blocks: Iterable[int]) -> list[tup
 
 
 def save_blocks(
-    transaction: Transaction, policy_id: int, serial: int, blocks: Iterable[tuple[int, str, bytes]]
+    transaction: Transaction, policy_id: int, serial: int, blocks: Iterable[tuple[int, str, int, bytes]]
 ) -> None:
+    """Each is its number, its embedder, how many vectors it has, and its bytes."""
     transaction.run_each(
-        "INSERT INTO vectors (policy, serial, block, embedder, data) VALUES (?, ?, ?, ?, ?)"
-        " ON CONFLICT (policy, block, embedder) DO UPDATE SET serial = excluded.serial, data = excluded.data",
+        "INSERT INTO vectors (policy, serial, block, embedder, filled, data) VALUES (?, ?, ?, ?, ?, ?)"
+        " ON CONFLICT (policy, block, embedder)"
+        " DO UPDATE SET serial = excluded.serial, filled = excluded.filled, data = excluded.data",
         [(policy_id, serial, *block) for block in blocks],
+    )
+
+
+def filled_spans(db: Executor, policy_id: int, embedder: str, blocks_in_a_span: int) -> dict[int, int]:
+    """How many vectors each span of blocks has. Reads none of them."""
+    return dict(
+        db.query(
+            "SELECT block / ?, sum(filled) FROM vectors WHERE policy = ? AND block >= 0 AND embedder = ? GROUP BY 1",
+            (blocks_in_a_span, policy_id, embedder),
+        )
     )
 
 

@@ -122,9 +122,11 @@ CREATE TABLE segments (
 );
 
 CREATE TABLE vectors (
-    policy BIGINT NOT NULL, block BIGINT NOT NULL, embedder TEXT NOT NULL, serial BIGINT NOT NULL, data BLOB NOT NULL,
+    policy BIGINT NOT NULL, block BIGINT NOT NULL, embedder TEXT NOT NULL, serial BIGINT NOT NULL,
+    filled INTEGER NOT NULL, data BLOB NOT NULL,
     PRIMARY KEY (policy, block, embedder)
 );
+CREATE INDEX filled_blocks ON vectors (policy, block, embedder, filled);
 CREATE INDEX vector_feed ON vectors (policy, serial);
 
 CREATE TABLE claims (

@@ -59,12 +59,16 @@ class Snapshot:
     def head(self, root: int) -> Revision | None:
         return self.heads([root]).get(root)
 
+    def preload_refs(self, refs: Iterable[str]) -> list[Revision]:
+        """Those of these revisions that exist, in one query instead of one for each."""
+        keys = list(map(parse_ref, refs))
+        if missing := {key for key in keys if key not in self._found}:
+            self._found.update(dict.fromkeys(missing))
+            self._found.update({(row.uid, row.tag): row for row in self.log.find(missing) if row.seq < self.position})
+        return [row for key in keys if (row := self._found[key]) is not None]
+
     def find(self, ref: str) -> Revision | None:
-        key = parse_ref(ref)
-        if key not in self._found:
-            row = self.log.find(*key)
-            self._found[key] = row if row is not None and row.seq < self.position else None
-        return self._found[key]
+        return next(iter(self.preload_refs([ref])), None)
 
     def require(self, ref: str) -> Revision:
         if (row := self.find(ref)) is None:
