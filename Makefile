@@ -15,7 +15,7 @@ demo: $(VENV)/.test
 	$(BIN)/python examples/conditions.py
 
 test: $(VENV)/.test
-	$(BIN)/python -m pytest
+	$(BIN)/python -m pytest --numprocesses auto --maxprocesses 4 --dist worksteal
 
 lint: $(VENV)/.test $(VENV)/.lint
 	$(BIN)/ruff check .

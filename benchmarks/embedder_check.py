@@ -86,7 +86,7 @@ def main() -> int:
 
     from sentence_transformers import SentenceTransformer
 
-    model = SentenceTransformer(spec.REPOSITORY, revision=spec.REVISION, device="cpu").float()
+    model = SentenceTransformer(spec.EMBEDDER.repository, revision=spec.EMBEDDER.revision, device="cpu").float()
     lowest = 1.0
     for name, texts in GROUPS.items():
         expected = model.encode(texts, normalize_embeddings=True)

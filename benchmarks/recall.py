@@ -79,11 +79,11 @@ def percent(scores: Sequence[Score], category: str | None = None) -> float:
     return 100 * fmean(score.recall for score in scores if category in (None, score.question.category))
 
 
-def _print_set(name: str, chats: Sequence[Chat], embedders: Mapping[str, am.Embedder | None]) -> None:
+def _print_set(name: str, chats: Sequence[Chat], setups: Mapping[str, dict[str, Any]]) -> None:
     columns = {
         f"{metric}, {label}": scores
-        for label, embedder in embedders.items()
-        for metric, scores in measure(chats, METRICS[name], embedder=embedder).items()
+        for label, options in setups.items()
+        for metric, scores in measure(chats, METRICS[name], **options).items()
     }
     categories = [question.category for chat in chats for question in chat.questions]
     rows = [["all", str(len(categories)), *(f"{percent(scores):.1f}" for scores in columns.values())]]
@@ -98,7 +98,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("--data", type=Path, required=True, help="a folder that holds the published files")
     parser.add_argument("--sets", nargs="+", choices=LOADERS, default=list(LOADERS), help="default: all")
-    parser.add_argument("--only", choices=["model", "words"], help="run only with the model, or only without it")
+    parser.add_argument("--only", nargs="+", choices=["model", "words", "reranked"], default=["model", "words"])
     parser.add_argument("--no-cache", action="store_true", help="embed every text afresh")
     args = parser.parse_args()
     try:
@@ -106,14 +106,15 @@ def main() -> None:
     except FileNotFoundError as error:
         parser.error(f"{error} Add the file, or choose other sets with --sets.")
 
-    embedders: dict[str, am.Embedder | None] = {}
-    if args.only != "words":
-        embedders["model"] = am.LocalEmbedder() if args.no_cache else CachingEmbedder(am.LocalEmbedder())
-    if args.only != "model":
-        embedders["words"] = None
+    model = am.LocalEmbedder() if args.no_cache else CachingEmbedder(am.LocalEmbedder())
+    setups = {
+        "model": {"embedder": model},
+        "words": {"embedder": None},
+        "reranked": {"embedder": model, "reranker": am.LocalReranker()},
+    }
     print_environment("onnxruntime")
     for name, chats in sets.items():
-        _print_set(name, chats, embedders)
+        _print_set(name, chats, {label: setups[label] for label in args.only})
 
 
 if __name__ == "__main__":

@@ -1,6 +1,7 @@
 import io
 import json
 import os
+import secrets
 from contextlib import ExitStack
 from typing import NamedTuple
 
@@ -27,6 +28,16 @@ def postgres(postgres_programs):
 @pytest.fixture
 def url(postgres):
     return cluster.empty(postgres)
+
+
+@pytest.fixture
+def new_database(postgres):
+    def create(options=""):
+        name = f"db_{secrets.token_hex(4)}"
+        postgres.sql(f"CREATE DATABASE {name} {options}")
+        return postgres.url.removesuffix("postgres") + name
+
+    return create
 
 
 def store_of(request):

@@ -54,7 +54,7 @@ def hello():
 
 @pytest.fixture(scope="module")
 def model_folder():
-    return Path(os.environ.get("ATOM_MEMORY_MODEL") or source.download()[spec.WEIGHTS].parent)
+    return Path(os.environ.get("ATOM_MEMORY_MODEL") or source.download(spec.EMBEDDER)[spec.EMBEDDER.weights].parent)
 
 
 @pytest.fixture
@@ -163,7 +163,7 @@ def test_two_first_starts_from_a_folder_both_work_and_leave_one_build(hello, mod
     environment = new_machine | {"ATOM_MEMORY_MODEL": model_folder, "HF_HUB_OFFLINE": "1"}
     processes = [start(EMBED, **environment) for _ in range(2)]
     assert [output(process) for process in processes] == [hello, hello]
-    assert [path.name for path in new_machine["ATOM_MEMORY_CACHE"].iterdir()] == [spec.BUILD_NAME]
+    assert [path.name for path in new_machine["ATOM_MEMORY_CACHE"].iterdir()] == [spec.EMBEDDER.build_name]
 
 
 def test_a_killed_build_publishes_nothing_and_is_cleared_up_later(hello, model_folder, cache):
@@ -171,10 +171,10 @@ def test_a_killed_build_publishes_nothing_and_is_cleared_up_later(hello, model_f
     with start(die_before_publishing, ATOM_MEMORY_MODEL=model_folder) as process:
         assert process.wait() == 9
     (leftover,) = cache.iterdir()
-    assert leftover.name != spec.BUILD_NAME
+    assert leftover.name != spec.EMBEDDER.build_name
     os.utime(leftover, (0, 0))
     assert LocalEmbedder(model_folder).embed(["hello"], "query").tobytes().hex() == hello
-    assert [path.name for path in cache.iterdir()] == [spec.BUILD_NAME]
+    assert [path.name for path in cache.iterdir()] == [spec.EMBEDDER.build_name]
 
 
 def test_offline_mode_sends_nothing_and_says_what_to_do(new_machine, broken_hub):
@@ -220,7 +220,7 @@ def test_a_failure_is_remembered_and_then_retried(model_folder, cache, tmp_path,
 
 
 def test_other_weights_of_the_same_size_are_refused(cache, tmp_path):
-    for file in spec.SOURCE_FILES:
+    for file in spec.EMBEDDER.files:
         with (tmp_path / file.name).open("wb") as stream:
             stream.truncate(file.size)
     with pytest.raises(EmbedderError, match="damaged or from another model"):
@@ -229,8 +229,8 @@ def test_other_weights_of_the_same_size_are_refused(cache, tmp_path):
 
 
 def test_a_damaged_build_names_the_folder_to_delete(cache):
-    (cache / spec.BUILD_NAME).mkdir(parents=True)
-    with pytest.raises(EmbedderError, match=f"{spec.BUILD_NAME}.*Delete that folder"):
+    (cache / spec.EMBEDDER.build_name).mkdir(parents=True)
+    with pytest.raises(EmbedderError, match=f"{spec.EMBEDDER.build_name}.*Delete that folder"):
         embed("hello")
 
 
@@ -238,3 +238,36 @@ def test_an_unusable_cache_names_the_setting(cache):
     cache.write_text("a file, not a folder")
     with pytest.raises(EmbedderError, match="ATOM_MEMORY_CACHE"):
         embed("hello")
+
+
+def test_a_download_that_was_killed_halfway_is_finished_by_the_next_start(hello, model_folder, new_machine):
+    halfway, killed = threading.Event(), threading.Event()
+
+    class Hub(BaseHTTPRequestHandler):
+        def do_HEAD(self):
+            [self.file] = [file for file in spec.EMBEDDER.files if self.path.endswith(file.name)]
+            self.start = int(self.headers.get("Range", "bytes=0-").removeprefix("bytes=").partition("-")[0])
+            self.send_response(206 if self.start else 200)
+            self.send_header("ETag", f'"{self.file.sha256}"')
+            self.send_header("X-Repo-Commit", spec.EMBEDDER.revision)
+            self.send_header("Content-Length", self.file.size - self.start)
+            self.end_headers()
+
+        def do_GET(self):
+            self.do_HEAD()
+            with (model_folder / self.file.name).open("rb") as stream:
+                cut = self.file == spec.EMBEDDER.weights and not halfway.is_set()
+                self.connection.sendfile(stream, self.start, 30 << 20 if cut else None)
+            if cut:
+                halfway.set()
+                killed.wait(60)
+
+    with HTTPServer(("127.0.0.1", 0), Hub) as server:
+        threading.Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
+        environment = new_machine | {"HF_ENDPOINT": f"http://127.0.0.1:{server.server_port}"}
+        with start(EMBED, **environment) as first:
+            assert halfway.wait(60)
+            first.kill()
+        killed.set()
+        assert output(start(EMBED, **environment)) == hello
+        server.shutdown()

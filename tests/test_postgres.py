@@ -170,16 +170,6 @@ def test_every_key_of_a_policy_starts_with_it(postgres, url):
     assert sorted(postgres.sql(others)) == [("credentials_pkey",), ("policies_name_key",)]
 
 
-@pytest.fixture
-def new_database(postgres):
-    def create(options=""):
-        name = f"db_{secrets.token_hex(4)}"
-        postgres.sql(f"CREATE DATABASE {name} {options}")
-        return postgres.url.removesuffix("postgres") + name
-
-    return create
-
-
 def test_several_first_starts_at_once_make_one_store(new_database):
     code = """
         import psycopg_pool

@@ -318,3 +318,16 @@ def test_purging_a_policy_leaves_it_as_new_and_others_as_they_were(team):
     assert_gone(team.human, secret, digest)
     with pytest.raises((am.AccessDenied, am.NotFound)):
         team.agent.write("An echo.", input=token)
+
+
+def test_purging_by_text_finds_a_name_that_is_cut_between_two_passages(memory):
+    def long(name):
+        return f"{'word ' * 158}{name} {'word ' * 100}"
+
+    memory.ingest([am.Message(long("Marianne Oakeshott"), id="1"), am.Message(long("Marianne Other"), id="2")])
+    memory.ingest([am.Message(long("Somebody Unnamed"), id="1")])
+    assert not any(
+        "Marianne Oakeshott" in old.text for atom in memory.list().items for old in memory.revisions(atom.ref)
+    )
+    assert len(memory.purge(am.Where(text="Marianne Oakeshott")).erased) == 2
+    assert {atom.message_id for atom in memory.list().items} == {"2"}

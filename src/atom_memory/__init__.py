@@ -9,10 +9,10 @@ from ._api.draft import Draft
 from ._api.host import MemoryHost, open
 from ._api.memory import Memory
 from ._api.tokens import IssuedToken, Tokens
-from ._embedding import LocalEmbedder
+from ._embedding import LocalEmbedder, LocalReranker
 from ._model.atoms import Atom, AtomLink, Cite, Link, Local
 from ._model.changes import Compose, Create, Message, Retire, Revise, Supersede
-from ._model.embedder import Embedder
+from ._model.embedder import Embedder, Reranker
 from ._model.errors import (
     AccessDenied,
     AtomMemoryError,
@@ -107,6 +107,7 @@ __all__ = [
     "Local",
     "LocalAuthority",
     "LocalEmbedder",
+    "LocalReranker",
     "Memory",
     "MemoryHost",
     "Message",
@@ -127,6 +128,7 @@ __all__ = [
     "Regeneration",
     "ReplayPurged",
     "RequestRejected",
+    "Reranker",
     "Retire",
     "Revise",
     "RevisionConflict",

@@ -11,7 +11,7 @@ from .._index.indexes import Indexes
 from .._index.space import Space
 from .._model.atoms import Origin
 from .._model.checks import check_choice, check_name
-from .._model.embedder import Embedder
+from .._model.embedder import Embedder, Reranker
 from .._model.errors import InvalidInput
 from .._model.results import CheckReport, Regeneration
 from .._model.revision import ORIGINS, SOURCE
@@ -22,7 +22,7 @@ from .._recall.tokens import estimate_tokens
 from .._storage.copying import copy_store
 from .._storage.opening import Target, open_database
 from .._storage.policies import all_policies
-from .._storage.sqlite import MEMORY
+from .._storage.sqlite_pool import MEMORY
 from . import archiving
 from .binding import Binding
 from .memory import Memory
@@ -33,6 +33,7 @@ from .tokens import Tokens
 class HostOptions(TypedDict, total=False):
     authority: Authority | None
     embedder: Embedder | Literal["default"] | None
+    reranker: Reranker | None
     tokenizer: Callable[[str], int] | None
     generator: Callable[[Regeneration], str] | None
     timezone: str | tzinfo | None
@@ -51,6 +52,7 @@ class MemoryHost:
         *,
         authority: Authority | None = None,
         embedder: Embedder | Literal["default"] | None = "default",
+        reranker: Reranker | None = None,
         tokenizer: Callable[[str], int] | None = None,
         generator: Callable[[Regeneration], str] | None = None,
         timezone: str | tzinfo | None = None,
@@ -66,6 +68,8 @@ class MemoryHost:
             raise InvalidInput("ranking must be a Ranking, and limits a Limits.")
         if authority is not None and not hasattr(authority, "resolve"):
             raise InvalidInput("An authority needs a method `resolve`, from a credential to its Grant.")
+        if reranker is not None and not hasattr(reranker, "score"):
+            raise InvalidInput("A reranker needs a method `score`. Pass LocalReranker(), or None.")
         self.authority = LocalAuthority() if authority is None else authority
         ranking, limits = ranking or Ranking(), limits or Limits()
         calendar = Calendar(check_zone(timezone), clock or local_now)
@@ -76,6 +80,7 @@ class MemoryHost:
             db,
             Indexes(db, ranking, space, limits.index_bytes),
             space,
+            reranker,
             tokenizer or estimate_tokens,
             generator,
             calendar,

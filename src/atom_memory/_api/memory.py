@@ -78,7 +78,7 @@ class Memory:
         **content: Unpack[ContentOptions],
     ) -> Atom:
         """Store a correction that `read` shows with these atoms, and with those that cite them."""
-        if not (corrected := check_list(refs, "refs")):
+        if not (corrected := check_list(refs, "refs", limit=self._store.limits.links)):
             raise InvalidInput("A correction needs the ref of at least one atom that it corrects.")
         return self._write_one(Create(text, corrects=corrected, **content), idempotency_key)
 
@@ -89,8 +89,7 @@ class Memory:
         """Commit all of the changes or none. Repeating a key with the same content returns the first result."""
         store = self._store
         self._binding.grant()
-        changes = check_list(changes, "changes", ())
-        check_count(len(changes), "The number of changes", 0, store.limits.batch)
+        changes = check_list(changes, "changes", (), store.limits.batch)
         intents = [check_change(change, store.limits, store.calendar) for change in changes]
         return writing.write_intents(store, self._binding, intents, idempotency_key)
 
@@ -150,7 +149,7 @@ class Memory:
 
     def record_use(self, refs: str | Iterable[str], *, event_id: str) -> builtins.list[str]:
         """Raise these atoms' rank for this subject, once for each event. Returns the refs that this call recorded."""
-        return using.record_use(self._view(), check_list(refs, "refs"), event_id)
+        return using.record_use(self._view(), check_list(refs, "refs", limit=self._store.limits.batch), event_id)
 
     def check_message(self, message: Message) -> None:
         """Raise what `ingest` would raise for this message, and store nothing."""
@@ -205,7 +204,7 @@ class Memory:
 
     def get(self, refs: str | Iterable[str], *, version: Literal["observed", "latest"] = "observed") -> Page:
         """These atoms in the order given, whatever their state, under one receipt."""
-        return listing.get_atoms(self._view(), check_list(refs, "refs"), version)
+        return listing.get_atoms(self._view(), check_list(refs, "refs", limit=self._store.limits.page), version)
 
     def revisions(self, ref: str) -> builtins.list[Atom]:
         """Every revision of an atom, oldest first."""

@@ -7,7 +7,7 @@ import numpy as np
 
 from .._index import upkeep
 from .._index.filters import matching
-from .._lineage.erasure import doomed
+from .._lineage.erasure import doomed, spanning
 from .._model.checks import check_list
 from .._model.errors import ErasurePending, InvalidInput
 from .._model.periods import CONSOLIDATE, EXTRACT, MESSAGE
@@ -56,8 +56,13 @@ def _matching_roots(store: Store, policy: Policy, where: Where) -> set[int]:
         raise InvalidInput("An empty Where would purge everything. Give it a condition, or call purge_policy.")
     index = store.indexes.caught_up(policy, vectors=False)
     with index.lock:
-        mask = matching(index, Snapshot(store.db, policy, index.position), where, store.calendar)
-        return set(index.columns["root"][np.flatnonzero(mask)].tolist())
+        snapshot, columns = Snapshot(store.db, policy, index.position), index.columns
+        roots = set(columns["root"][np.flatnonzero(matching(index, snapshot, where, store.calendar))].tolist())
+        if where.text:
+            seqs = np.flatnonzero(matching(index, snapshot, replace(where, text=None), store.calendar))
+            messages = columns["message"][seqs]
+            split = set(messages[messages != columns["root"][seqs]].tolist()) - roots
+    return roots | set(spanning(snapshot.log, sorted(split), where.text)) if where.text else roots
 
 
 def _named_messages(where: Where, policy: str) -> set[tuple[str, str]]:

@@ -23,6 +23,7 @@ from .._recall.present import present
 from .._recall.query import parse_query
 from .._recall.ranking import Hit, Ranked, rank
 from .._recall.render import Renderer
+from .._recall.reranking import rerank
 from .._recall.scope import Scope
 from .cursors import read_cursor, write_cursor
 from .regenerating import regenerator
@@ -102,6 +103,16 @@ class Search:
             )
             yield scopes, ranked
 
+    def reranked(self, scopes: Sequence[Scope], ranked: Ranked) -> Ranked:
+        """Call it when the indexes have been let go, since a model is slow."""
+        store = self.view.store
+        if store.reranker is not None:
+            try:
+                return rerank(scopes, ranked, self.question.query, store.reranker, store.ranking)
+            except EmbedderError as error:
+                self.warnings.append(store.warn(str(error)))
+        return ranked
+
     def diagnostics(self, rows: Sequence[Revision], stale: int, regenerated: int = 0) -> Diagnostics:
         return Diagnostics(self._index_state, derived_state(rows, stale, regenerated), tuple(self.warnings))
 
@@ -117,7 +128,7 @@ def search(view: View, question: Question, limit: int, cursor: str | None) -> Pa
         with searching.ranked(pool, numbers[:width] or None) as (scopes, ranked):
             pass
         passed = dict(given)
-        found, stale, more = _next_page(scopes, ranked, limit, passed)
+        found, stale, more = _next_page(scopes, searching.reranked(scopes, ranked), limit, passed)
         # Stale and superseded atoms can use up the pool.
         if more or len(ranked.seq) < pool or pool >= sum(scope.count for scope in scopes):
             break
@@ -170,7 +181,7 @@ def read(
         first = _pinned(view, scopes, pinned, question.exclude)
     budget = Budget(tokens, store.tokenizer, Renderer(view.names, store.calendar))
     regenerate = regenerator(store, searching.warnings) if generating else None
-    packed = Packer(scopes, budget, regenerate).pack(first, ranked)
+    packed = Packer(scopes, budget, regenerate).pack(first, searching.reranked(scopes, ranked))
     if regenerate is not None and packed.stale:
         # A generator takes long enough for a purge to come and go, and what was fetched before may be erased by now.
         after = View.of(store, view.subject, view.names)

@@ -7,6 +7,7 @@ from weakref import WeakSet
 
 from .._index.indexes import Indexes
 from .._index.space import Space
+from .._model.embedder import Reranker
 from .._model.errors import AccessDenied
 from .._model.inputs import InputToken, Receipt
 from .._model.results import Regeneration
@@ -22,6 +23,7 @@ class Store:
     db: Database
     indexes: Indexes
     space: Space | None
+    reranker: Reranker | None
     tokenizer: Callable[[str], int]
     generator: Callable[[Regeneration], str] | None
     calendar: Calendar

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from .._model.checks import check_count, check_name
+from .._model.checks import check_name
 from .._recall.use import raised
 from .._storage import uses
 from .._storage.policies import lock_policy
@@ -14,7 +14,6 @@ def record_use(view: View, refs: Sequence[str], event_id: str) -> list[str]:
     """Use counts for its own subject only, so the right to read an atom is enough."""
     store = view.store
     check_name(event_id, "event_id")
-    check_count(len(refs), "The number of refs", 0, store.limits.batch)
     by_policy: dict[tuple[int, str], dict[int, str]] = {}
     for ref, (snapshot, row) in zip(refs, view.find_all(refs), strict=True):
         by_policy.setdefault((snapshot.policy.id, snapshot.policy.name), {}).setdefault(row.root, ref)

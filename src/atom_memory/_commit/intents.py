@@ -102,8 +102,8 @@ def check_change(change: object, limits: Limits, calendar: Calendar) -> Intent:
         )
 
     values = {"text": check_text(change.text, "The text", limits.text_bytes), **check_values(change, limits, calendar)}
-    links = None if change.links is None else _links(change.links)
-    cites = [_cite(source) for source in check_list(change.sources, "sources", (str, Cite))]
+    links = None if change.links is None else _links(change.links, limits.links)
+    cites = [_cite(source) for source in check_list(change.sources, "sources", (str, Cite), limits.links)]
     if isinstance(change, Create) and change.corrects:
         corrected = [Target(_ref(ref)) for ref in check_list(change.corrects, "corrects")]
         links = [*(links or ()), *(LinkIntent("corrects", target, False, CORRECTS) for target in corrected)]
@@ -130,9 +130,9 @@ def _ref(ref: Any) -> str:
     return str(ref)
 
 
-def _links(links: Any) -> list[LinkIntent]:
-    pairs: Iterable[Any] = links.items() if isinstance(links, Mapping) else check_list(links, "links", ())
-    checked = []
+def _links(links: Any, limit: int) -> list[LinkIntent]:
+    pairs: Iterable[Any] = links.items() if isinstance(links, Mapping) else check_list(links, "links", (), limit)
+    checked: list[LinkIntent] = []
     for pair in pairs:
         if isinstance(pair, AtomLink):
             if pair.ref is None:
@@ -141,7 +141,9 @@ def _links(links: Any) -> list[LinkIntent]:
         if not isinstance(pair, tuple | list) or len(pair) != 2:
             raise InvalidInput("links is a mapping from role to targets, or a list of (role, target) pairs.")
         role = check_name(pair[0], "A link's role")
-        checked += [_link(role, target) for target in (pair[1] if isinstance(pair[1], list | tuple) else [pair[1]])]
+        targets = pair[1] if isinstance(pair[1], list | tuple) else [pair[1]]
+        check_count(len(checked) + len(targets), "The number of links", 0, limit)
+        checked += [_link(role, target) for target in targets]
     return checked
 
 

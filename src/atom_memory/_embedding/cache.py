@@ -10,37 +10,37 @@ from pathlib import Path
 from atom_memory._embedding import source, spec
 from atom_memory._model.errors import EmbedderError
 
-_STAGING_PREFIX = f"{spec.BUILD_NAME}.partial-"
+_STAGING = ".partial-"
 _ABANDONED_SECONDS = 3600
 
 
-def ensure_built(cache: Path, folder: Path | None) -> Path:
+def ensure_built(model: spec.Model, cache: Path, folder: Path | None) -> Path:
     """Return the converted model's folder, first making it from `folder` or a download if it is absent."""
-    built = cache / spec.BUILD_NAME
+    built = cache / model.build_name
     try:
         # Checked even when the build exists, so that naming another model's folder never passes silently.
-        local_files = source.in_folder(folder) if folder else None
+        local_files = source.in_folder(model, folder) if folder else None
         if not built.is_dir():
             cache.mkdir(parents=True, exist_ok=True)
             _remove_abandoned(cache)
-            _build(local_files or source.download(), built)
+            _build(model, local_files or source.download(model), built)
     except OSError as error:
         raise EmbedderError(
-            f"The embedding model cannot be prepared in {cache} ({error}). "
+            f"The {model.role} cannot be prepared in {cache} ({error}). "
             "Fix that, or set ATOM_MEMORY_CACHE to a writable folder with 120 MB free."
         ) from error
     return built
 
 
-def _build(files: source.Files, built: Path) -> None:
+def _build(model: spec.Model, files: source.Files, built: Path) -> None:
     from atom_memory._embedding.convert import convert
 
-    source.verify(files)
-    with tempfile.TemporaryDirectory(prefix=_STAGING_PREFIX, dir=built.parent) as temporary:
+    source.verify(model, files)
+    with tempfile.TemporaryDirectory(prefix=built.name + _STAGING, dir=built.parent) as temporary:
         # A subfolder gets ordinary permissions, so an image built by one user can be run by another.
         staging = Path(temporary, built.name)
         staging.mkdir()
-        convert(files[spec.WEIGHTS], staging)
+        convert(model, files[model.weights], staging)
         shutil.copyfile(files[spec.VOCABULARY], staging / spec.VOCABULARY.name)
         for path in staging.iterdir():
             with path.open("r+b") as file:
@@ -55,7 +55,7 @@ def _build(files: source.Files, built: Path) -> None:
 
 def _remove_abandoned(cache: Path) -> None:
     """Remove what killed builds left behind. A build takes seconds, so an old one has no owner."""
-    for staging in cache.glob(f"{_STAGING_PREFIX}*"):
+    for staging in cache.glob(f"*{_STAGING}*"):
         with suppress(FileNotFoundError):
             if time.time() - staging.stat().st_mtime > _ABANDONED_SECONDS:
                 shutil.rmtree(staging)

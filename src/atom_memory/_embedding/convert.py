@@ -25,11 +25,16 @@ _WEIGHT_LIMIT = 64
 _FIRST_POSITION = 2
 
 
-def convert(weights_file: Path, target: Path) -> None:
+def convert(model: spec.Model, weights_file: Path, target: Path) -> None:
     with safe_open(weights_file, framework="numpy") as weights:
-        _write_token_table(weights.get_slice("embeddings.word_embeddings.weight"), target / spec.TOKEN_TABLE_FILE)
-        model = _Graph(lambda name: weights.get_tensor(name).astype(np.float32)).model()
-    onnx.save(model, target / spec.GRAPH_FILE)
+
+        def weight(name: str) -> Floats:
+            found: Floats = weights.get_tensor(name if name.startswith("classifier") else model.prefix + name)
+            return found.astype(np.float32)
+
+        table = weights.get_slice(f"{model.prefix}embeddings.word_embeddings.weight")
+        _write_token_table(table, target / spec.TOKEN_TABLE_FILE)
+        onnx.save(_Graph(model, weight).build(), target / spec.GRAPH_FILE)
 
 
 def _quantise_rows(matrix: Floats, limit: int) -> tuple[NDArray[np.int8], Floats]:
@@ -47,31 +52,39 @@ def _write_token_table(embeddings: Any, path: Path) -> None:
 
 
 class _Graph:
-    """The encoder, from one text's token embeddings to its unit vector. Methods return the name of their output."""
+    """The encoder, from token embeddings to a unit vector or a score. Methods return the name of their output."""
 
-    def __init__(self, weight: Callable[[str], Floats]) -> None:
+    def __init__(self, model: spec.Model, weight: Callable[[str], Floats]) -> None:
+        self._model = model
         self._weight = weight
         self._nodes: list[onnx.NodeProto] = []
         self._constants: list[onnx.TensorProto] = []
 
-    def model(self) -> onnx.ModelProto:
+    def build(self) -> onnx.ModelProto:
         hidden = self._add_positions("tokens")
-        for layer in range(spec.LAYERS):
+        for layer in range(self._model.layers):
             # The vector is the first token's, so the last layer computes no other position.
-            kept = self._first_token(hidden) if layer == spec.LAYERS - 1 else hidden
+            kept = self._first_token(hidden) if layer == self._model.layers - 1 else hidden
             hidden = self._layer(f"encoder.layer.{layer}", kept, hidden)
         flat = self._op("Reshape", hidden, np.array([spec.DIMENSIONS], np.int64))
-        self._nodes.append(helper.make_node("LpNormalization", [flat], ["vector"]))
+        last = self._op("LpNormalization", flat) if self._model is spec.EMBEDDER else self._relevance(flat)
+        self._nodes.append(helper.make_node("Identity", [last], ["vector"]))
         graph = helper.make_graph(
             self._nodes,
-            spec.BUILD_NAME,
+            self._model.build_name,
             [helper.make_tensor_value_info("tokens", onnx.TensorProto.FLOAT, [1, "length", spec.DIMENSIONS])],
-            [helper.make_tensor_value_info("vector", onnx.TensorProto.FLOAT, [spec.DIMENSIONS])],
+            [helper.make_tensor_value_info("vector", onnx.TensorProto.FLOAT, ["width"])],
             self._constants,
         )
         # The versions are fixed because onnx defaults to its newest, which onnxruntime may not read yet.
         opsets = [helper.make_opsetid("", 17), helper.make_opsetid(_FUSED, 1)]
         return helper.make_model(graph, opset_imports=opsets, ir_version=8)
+
+    def _relevance(self, vector: str) -> str:
+        for name, activation in (("classifier.dense", "Tanh"), ("classifier.out_proj", "Identity")):
+            product = self._op("MatMul", vector, self._weight(f"{name}.weight").T)
+            vector = self._op(activation, self._op("Add", product, self._weight(f"{name}.bias")))
+        return vector
 
     def _add_positions(self, tokens: str) -> str:
         positions = self._weight("embeddings.position_embeddings.weight")[_FIRST_POSITION:]
@@ -115,7 +128,9 @@ class _Graph:
     def _add_and_norm(self, name: str, first: str, second: str) -> str:
         gain, bias = self._weight(f"{name}.LayerNorm.weight"), self._weight(f"{name}.LayerNorm.bias")
         # On the CPU, the fused SkipLayerNormalization is slower than these two.
-        return self._op("LayerNormalization", self._op("Add", first, second), gain, bias, epsilon=spec.NORM_EPSILON)
+        return self._op(
+            "LayerNormalization", self._op("Add", first, second), gain, bias, epsilon=self._model.norm_epsilon
+        )
 
     def _first_token(self, sequence: str) -> str:
         return self._head(sequence, np.array([1], np.int64))

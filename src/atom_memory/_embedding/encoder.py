@@ -44,14 +44,15 @@ class Encoder:
         # The runtime's errors have no base class below Exception.
         except Exception as error:
             raise EmbedderError(
-                f"The embedding model in {built} cannot be loaded ({error}). Delete that folder to have it rebuilt."
+                f"The model in {built} cannot be loaded ({error}). Delete that folder to have it rebuilt."
             ) from error
 
-    def encode(self, texts: Sequence[str]) -> NDArray[np.float32]:
-        vectors = np.empty((len(texts), spec.DIMENSIONS), np.float32)
+    def encode(self, texts: Sequence[str], query: str | None = None) -> NDArray[np.float32]:
+        """A row for each text: its vector or, from the reranker, its relevance to the query."""
+        vectors = np.empty((len(texts), spec.DIMENSIONS if query is None else 1), np.float32)
 
         def fill(row: int) -> None:
-            vectors[row] = self._vector(texts[row])
+            vectors[row] = self._vector(texts[row], query)
 
         rows = range(len(texts))
         threads = min(len(texts), _usable_cores(), _MAX_THREADS)
@@ -64,8 +65,8 @@ class Encoder:
                 list(pool.map(fill, rows[start : start + _TEXTS_PER_ROUND]))
         return vectors
 
-    def _vector(self, text: str) -> NDArray[np.float32]:
-        tokens = self._table[self._tokenizer.token_ids(text)]
+    def _vector(self, text: str, query: str | None) -> NDArray[np.float32]:
+        tokens = self._table[self._tokenizer.token_ids(text, query)]
         embedded = tokens["values"] * tokens["scale"]
         vector: NDArray[np.float32] = self._session.run(["vector"], {"tokens": embedded[np.newaxis]})[0]
         return vector

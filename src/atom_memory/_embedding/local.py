@@ -1,4 +1,4 @@
-"""`LocalEmbedder`, and the one copy of the model that all its instances share."""
+"""`LocalEmbedder` and `LocalReranker`, and the one copy of each model that all their instances share."""
 
 from __future__ import annotations
 
@@ -29,14 +29,11 @@ class LocalEmbedder:
     """
 
     def __init__(self, folder: str | os.PathLike[str] | None = None) -> None:
-        self._location = _Location(
-            folder=os.fspath(folder) if folder is not None else os.environ.get("ATOM_MEMORY_MODEL"),
-            cache=os.environ.get("ATOM_MEMORY_CACHE"),
-        )
+        self._location = _Location.of(spec.EMBEDDER, folder)
 
     @property
     def id(self) -> str:
-        return spec.REPOSITORY
+        return spec.EMBEDDER.repository
 
     @property
     def dimensions(self) -> int:
@@ -49,9 +46,28 @@ class LocalEmbedder:
         return _shared_encoder(self._location).encode(texts)
 
 
+class LocalReranker:
+    """A multilingual cross-encoder on the CPU, loaded at the first `score`.
+
+    `folder`, or else `ATOM_MEMORY_RERANKER_MODEL`, names a copy of its files to use instead of downloading them.
+    """
+
+    def __init__(self, folder: str | os.PathLike[str] | None = None) -> None:
+        self._location = _Location.of(spec.RERANKER, folder)
+
+    def score(self, query: str, texts: Sequence[str]) -> NDArray[np.float32]:
+        return _shared_encoder(self._location).encode(texts, query)[:, 0]
+
+
 class _Location(NamedTuple):
+    model: spec.Model
     folder: str | None
     cache: str | None
+
+    @classmethod
+    def of(cls, model: spec.Model, folder: str | os.PathLike[str] | None) -> _Location:
+        named = os.environ.get(model.folder_variable) if folder is None else os.fspath(folder)
+        return cls(model, named, os.environ.get("ATOM_MEMORY_CACHE"))
 
 
 class _Failure(NamedTuple):
@@ -76,7 +92,7 @@ def _shared_encoder(location: _Location) -> Encoder:
         try:
             encoder = _encoders[location] = _load(location)
         except EmbedderError as error:
-            message = f"{error} Until then, search works by words only."
+            message = f"{error} Until then, {location.model.meanwhile}."
             _failures[location] = _Failure(message, monotonic() + RETRY_SECONDS)
             raise EmbedderError(message) from error
         return encoder
@@ -91,8 +107,8 @@ def _load(location: _Location) -> Encoder:
 
         cache = Path(location.cache).expanduser() if location.cache else user_cache_path("atom-memory", appauthor=False)
         folder = Path(location.folder).expanduser() if location.folder else None
-        return Encoder(ensure_built(cache, folder))
+        return Encoder(ensure_built(location.model, cache, folder))
     except ImportError as error:
         raise EmbedderError(
-            f"A library that the embedding model needs cannot be imported ({error}). Reinstall atom-memory."
+            f"A library that the {location.model.role} needs cannot be imported ({error}). Reinstall atom-memory."
         ) from error

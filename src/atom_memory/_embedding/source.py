@@ -11,52 +11,56 @@ from atom_memory._model.errors import EmbedderError
 Files = dict[spec.SourceFile, Path]
 
 _PROBE_SECONDS = 5
-_WANTED = f"{spec.WEIGHTS.name} and {spec.VOCABULARY.name} from {spec.REPOSITORY} (revision {spec.REVISION[:8]})"
 
 
-def in_folder(folder: Path) -> Files:
-    files = {file: folder / file.name for file in spec.SOURCE_FILES}
+def _wanted(model: spec.Model) -> str:
+    return f"{model.weights.name} and {spec.VOCABULARY.name} from {model.repository} (revision {model.revision[:8]})"
+
+
+def in_folder(model: spec.Model, folder: Path) -> Files:
+    files = {file: folder / file.name for file in model.files}
     for file, path in files.items():
         if not path.is_file() or path.stat().st_size != file.size:
             raise EmbedderError(
-                f"{path} is missing, incomplete or from another model. Put {_WANTED} in that folder, "
-                "or name no folder (unset ATOM_MEMORY_MODEL) to download them."
+                f"{path} is missing, incomplete or from another model. Put {_wanted(model)} in that folder, "
+                f"or name no folder (unset {model.folder_variable}) to download them."
             )
     return files
 
 
-def verify(files: Files) -> None:
+def verify(model: spec.Model, files: Files) -> None:
     """Other weights would put vectors of another space under this embedder's id."""
     for file, path in files.items():
         with path.open("rb") as stream:
             if hashlib.file_digest(stream, "sha256").hexdigest() != file.sha256:
                 raise EmbedderError(
-                    f"{path} is damaged or from another model. Replace it: the embedder needs {_WANTED}."
+                    f"{path} is damaged or from another model. Replace it: it must be {_wanted(model)}."
                 )
 
 
-def download() -> Files:
+def download(model: spec.Model) -> Files:
     try:
         with _hub_telemetry_off():
-            return {file: _fetch(file.name) for file in spec.SOURCE_FILES}
+            return {file: _fetch(model, file.name) for file in model.files}
     # The client's errors share no base class, and its HTTP library differs between versions.
     except Exception as error:
         raise EmbedderError(
-            f"The embedding model cannot be downloaded ({type(error).__name__}: {error}). Run once with network "
-            f"access and without HF_HUB_OFFLINE, or set ATOM_MEMORY_MODEL to a folder that holds {_WANTED}."
+            f"The {model.role} cannot be downloaded ({type(error).__name__}: {error}). Run once with network "
+            f"access and without HF_HUB_OFFLINE, or set {model.folder_variable} to a folder that holds "
+            f"{_wanted(model)}."
         ) from error
 
 
-def _fetch(name: str) -> Path:
+def _fetch(model: spec.Model, name: str) -> Path:
     import huggingface_hub as hub
 
-    cached = hub.try_to_load_from_cache(spec.REPOSITORY, name, revision=spec.REVISION)
+    cached = hub.try_to_load_from_cache(model.repository, name, revision=model.revision)
     if isinstance(cached, str):
         return Path(cached)
     # Without a network, the download retries for a long time before giving up. This request fails at once.
-    url = hub.hf_hub_url(spec.REPOSITORY, name, revision=spec.REVISION)
+    url = hub.hf_hub_url(model.repository, name, revision=model.revision)
     hub.get_hf_file_metadata(url, token=False, timeout=_PROBE_SECONDS)
-    return Path(hub.hf_hub_download(spec.REPOSITORY, name, revision=spec.REVISION, token=False))
+    return Path(hub.hf_hub_download(model.repository, name, revision=model.revision, token=False))
 
 
 @contextmanager

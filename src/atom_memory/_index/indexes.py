@@ -4,6 +4,7 @@ import threading
 from collections import OrderedDict
 from dataclasses import dataclass
 
+from .._model.forks import ForkAware
 from .._model.settings import Ranking
 from .._storage.database import Database
 from .._storage.policies import ABSENT, Policy
@@ -18,7 +19,7 @@ class _Loaded:
     size: int = 0
 
 
-class Indexes:
+class Indexes(ForkAware):
     """The latest stays even when it is larger than the cap. A call that is using an evicted index finishes with it."""
 
     def __init__(self, db: Database, ranking: Ranking, space: Space | None, cap: int) -> None:
@@ -29,6 +30,7 @@ class Indexes:
         self._lock = threading.Lock()
         self._loaded: OrderedDict[str, _Loaded] = OrderedDict()
         self._size = 0
+        super().__init__()
 
     def caught_up(self, policy: Policy, *, vectors: bool = True) -> PolicyIndex:
         """The policy's index, at its position or, when another thread was quicker, beyond it."""
@@ -60,6 +62,15 @@ class Indexes:
             if policy.id != ABSENT:
                 self._loaded[policy.name] = loaded
             return loaded
+
+    def after_fork_in_child(self) -> None:
+        """What the parent's other threads had locked may be half updated, and stays locked."""
+        self._lock = threading.Lock()
+        for name, loaded in list(self._loaded.items()):
+            if loaded.index.lock.acquire(blocking=False):
+                loaded.index.lock.release()
+            else:
+                self.forget(name)
 
     def _resize(self, name: str, loaded: _Loaded, size: int) -> None:
         with self._lock:

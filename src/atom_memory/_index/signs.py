@@ -4,6 +4,8 @@ faiss's fast-scan does the work. Its 4-bit codebook is set to the 16 sign patter
 just the packed signs and nothing is trained.
 """
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
@@ -13,6 +15,19 @@ from .arrays import Array, distinct, grown
 _CENTRE_SAMPLE = 2048
 _CHUNK = 256
 _LEAST_STEP = 256
+
+
+@contextmanager
+def _on_one_core() -> Iterator[None]:
+    """OpenMP's threads spin after each call, and a forked child would wait for them for ever. This is per thread."""
+    import faiss
+
+    before = faiss.omp_get_max_threads()
+    faiss.omp_set_num_threads(1)
+    try:
+        yield
+    finally:
+        faiss.omp_set_num_threads(before)
 
 
 class SignScanner:
@@ -31,6 +46,7 @@ class SignScanner:
         self._backlog.append(seqs)
         self._end = max(self._end, int(seqs.max(initial=-1)) + 1)
 
+    @_on_one_core()
     def scan(self, codes: Array, scales: Array, query: Array, count: int, allowed: Array, allowed_count: int) -> Array:
         import faiss
 

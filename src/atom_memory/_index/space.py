@@ -11,6 +11,10 @@ from .._model.revision import Revision
 from .arrays import Array
 
 
+def document_of(row: Revision) -> str:
+    return f"{row.author}: {row.text}" if row.author else row.text
+
+
 class Space:
     def __init__(self, embedder: Embedder) -> None:
         if not all(hasattr(embedder, name) for name in ("id", "dimensions", "embed")):
@@ -25,7 +29,7 @@ class Space:
         return unit
 
     def of_revisions(self, rows: Sequence[Revision]) -> Array:
-        return self._embed([f"{row.author}: {row.text}" if row.author else row.text for row in rows], "document")
+        return self._embed(list(map(document_of, rows)), "document")
 
     def _embed(self, texts: Sequence[str], purpose: Purpose) -> Array:
         try:

@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Iterable, Mapping
+from itertools import islice
 from typing import Any, TypeVar
 
 from .errors import InvalidInput, LimitExceeded
@@ -60,7 +61,7 @@ def check_choice(value: T, what: str, choices: Iterable[object]) -> T:
     return value
 
 
-def check_list(values: object, what: str, single: type | tuple[type, ...] = str) -> list[Any]:
+def check_list(values: object, what: str, single: type | tuple[type, ...] = str, limit: int | None = None) -> list[Any]:
     """Take one value or several, so that a lone string is never split into characters."""
     if values is None:
         return []
@@ -68,7 +69,10 @@ def check_list(values: object, what: str, single: type | tuple[type, ...] = str)
         return [values]
     if not isinstance(values, Iterable) or isinstance(values, str | bytes | Mapping):
         raise InvalidInput(f"{what} must be a list, not {type(values).__name__}.")
-    return list(values)
+    taken = list(islice(values, None if limit is None else limit + 1))
+    if limit is not None and len(taken) > limit:
+        raise LimitExceeded(f"There are more {what} than the limit of {limit:,}. Use fewer at a time.")
+    return taken
 
 
 def check_metadata(metadata: object, limit: int | None = None) -> str | None:

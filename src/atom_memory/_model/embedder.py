@@ -23,3 +23,8 @@ class Embedder(Protocol):
 
     def embed(self, texts: Sequence[str], purpose: Purpose) -> NDArray[np.float32]:
         """Return one row for each text. May be called from several threads."""
+
+
+class Reranker(Protocol):
+    def score(self, query: str, texts: Sequence[str]) -> Sequence[float] | NDArray[np.float32]:
+        """A number for each text, higher for the more relevant, on any scale. Several threads may call it."""

@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field, fields
 from datetime import timedelta
 
+from .checks import check_count
 from .errors import InvalidInput
 
 
@@ -24,6 +25,8 @@ class Ranking:
     personal: float = 1.2
     period: float = 4.0
     further_passage: float = 0.4
+    reranker: float = 0.4
+    reranked: int = 50
     use: float = 0.3
     use_half_life: timedelta = timedelta(days=7)
 
@@ -34,6 +37,7 @@ class Ranking:
         for name, weight in (*weights.items(), *self.roles.items()):
             if not isinstance(weight, int | float) or not math.isfinite(weight) or weight < 0:
                 raise InvalidInput(f"The ranking weight {name!r} must be a number of at least 0, not {weight!r}.")
+        check_count(self.reranked, "Ranking.reranked", 0)
         if not isinstance(self.use_half_life, timedelta) or self.use_half_life <= timedelta(0):
             raise InvalidInput("Ranking.use_half_life must be a positive timedelta.")
 

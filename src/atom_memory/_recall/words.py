@@ -11,7 +11,7 @@ from .._index.postings import look_up
 from .query import Probe
 from .scope import Scope
 
-_K1 = 0.9
+_K1 = 0.7
 _B = 0.75
 _MOST_LENT = 32
 

@@ -15,11 +15,12 @@ from psycopg.pq import TransactionStatus
 from psycopg_pool import ConnectionPool, PoolClosed, PoolTimeout
 
 from .._model.errors import StorageError
+from . import schema
 from .copying import copy_store
 from .database import LOCK_WAIT, DuplicateKey, closed
 from .postgres_dialect import NAMESPACE, SCHEMA, as_copy, translate
 from .postgres_url import parse_url
-from .schema import APPLICATION_ID, check_version
+from .schema import APPLICATION_ID, upgrades
 from .sqlite import SQLite
 
 RECONNECT_WAIT = 30.0
@@ -127,23 +128,23 @@ class Postgres:
     def _prepare(self, connection: _Connection) -> None:
         if (encoding := connection.raw.info.parameter_status("server_encoding")) != "UTF8":
             raise StorageError(f"{self.location} has the encoding {encoding}. Create a database with ENCODING 'UTF8'.")
-        if not self._is_ours(connection):
-            connection.query(f"BEGIN ISOLATION LEVEL READ COMMITTED; SELECT pg_advisory_xact_lock({APPLICATION_ID})")
-            if not self._is_ours(connection):
+        if self._preparation(connection):
+            connection.query(f"{_BEGIN}; SELECT pg_advisory_xact_lock({APPLICATION_ID})")
+            if statements := self._preparation(connection):
                 # IF NOT EXISTS would need the right to create it even where an administrator has done so.
                 if not connection.query("SELECT 1 FROM pg_namespace WHERE nspname = ?", (NAMESPACE,)):
                     connection.query(f"CREATE SCHEMA {NAMESPACE}")
-                connection.query(SCHEMA)
+                connection.query(f"{statements}; UPDATE format SET version = {schema.FORMAT_VERSION}")
             connection.query("COMMIT")
 
-    def _is_ours(self, connection: _Connection) -> bool:
+    def _preparation(self, connection: _Connection) -> str:
+        """The statements that make the database current."""
         tables = connection.query("SELECT tablename FROM pg_tables WHERE schemaname = ?", (NAMESPACE,))
         if not tables:
-            return False
+            return SCHEMA
         if ("format",) not in tables:
             raise StorageError(f"The schema {NAMESPACE} of {self.location} is another program's. Use another database.")
-        check_version(connection.query("SELECT max(version) FROM format")[0][0], self.location)
-        return True
+        return upgrades(connection.query("SELECT coalesce(max(version), 0) FROM format")[0][0], self.location)
 
     def _pool(self) -> ConnectionPool[Any]:
         """One for each process: a forked child must leave its parent's sockets alone."""

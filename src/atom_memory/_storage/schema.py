@@ -7,6 +7,8 @@ from .._model.errors import StorageError
 
 APPLICATION_ID = int.from_bytes(b"Atom")
 FORMAT_VERSION = 1
+# By the version that they lead to, in the same SQL as the tables below.
+MIGRATIONS: dict[int, str] = {}
 
 # Tables with small rows are WITHOUT ROWID, which stores them once instead of twice.
 SCHEMA = """
@@ -160,9 +162,13 @@ POLICY_TABLES = {
 }
 
 
-def check_version(version: int, location: str) -> None:
+def upgrades(version: int, location: str) -> str:
+    """The statements that bring a store up to date. They commit together with the new version number."""
     if version > FORMAT_VERSION:
         raise StorageError(
             f"{location} has format version {version}, and this release reads up to {FORMAT_VERSION}. "
             "Upgrade atom-memory."
         )
+    if version < 1:
+        raise StorageError(f"{location} is damaged: it has the format version {version}. Restore it from a backup.")
+    return ";".join(MIGRATIONS[step] for step in range(version + 1, FORMAT_VERSION + 1))

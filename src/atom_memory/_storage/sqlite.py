@@ -1,70 +1,23 @@
 """The SQLite back end."""
 
 import os
-import threading
 import time
-from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager, nullcontext, suppress
+from collections.abc import Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from pathlib import Path
 from typing import Any
 
 import apsw
 
 from .._model.errors import StorageError
-from .database import LOCK_WAIT, DuplicateKey, closed
-from .schema import APPLICATION_ID, CREDENTIALS, FORMAT_VERSION, SCHEMA, check_version
+from . import schema
+from .database import LOCK_WAIT
+from .schema import APPLICATION_ID, CREDENTIALS, SCHEMA, upgrades
+from .sqlite_pool import ADVICE, MEMORY, PAUSE, Connection, Pool
 
-MEMORY = ":memory:"
 SCRUB_WAIT = 5.0
-_PAUSE = 0.002
 # A row for each purge whose bytes may still be in the write-ahead log.
 _UNSCRUBBED = "CREATE TABLE unscrubbed (purge BIGINT NOT NULL)"
-
-_ADVICE: dict[type[apsw.Error], str] = {
-    apsw.BusyError: "Another process holds its write lock. Try again when that has finished.",
-    apsw.FullError: "Free some disk space and try again. Earlier writes are safe.",
-    apsw.ReadOnlyError: "The file and its folder must be writable.",
-    apsw.CantOpenError: "Check that it is a file and that its folder is writable.",
-    apsw.NotADBError: "It is not an Atom Memory store. Choose another path.",
-    apsw.CorruptError: "The file is damaged. Restore it from a backup.",
-}
-
-
-class _Connection:
-    """One connection, used by one thread at a time. Driver errors end here."""
-
-    def __init__(self, path: str) -> None:
-        self.path = path
-        self.wait = LOCK_WAIT
-        self.durable = True
-        self.policy_id = 0
-        try:
-            self.raw = apsw.Connection(path)
-        except apsw.Error as error:
-            raise self._translate(error) from error
-        self.raw.set_busy_handler(self._pause)
-
-    def _pause(self, attempts: int) -> bool:
-        # SQLite's own handler backs off to 100 ms, which starves a waiter beside a busy writer and ignores Ctrl-C.
-        time.sleep(_PAUSE)
-        return attempts * _PAUSE < self.wait
-
-    def _translate(self, error: apsw.Error) -> StorageError:
-        advice = _ADVICE.get(type(error), "Check the file, its folder and the free space on its disk.")
-        kind = DuplicateKey if isinstance(error, apsw.ConstraintError) else StorageError
-        return kind(f"Cannot use the store {self.path}: {error}. {advice}")
-
-    def query(self, sql: str, params: Sequence[Any] = ()) -> list[Any]:
-        try:
-            return self.raw.execute(sql, params).fetchall()
-        except apsw.Error as error:
-            raise self._translate(error) from error
-
-    def run_each(self, sql: str, rows: Iterable[Sequence[Any]]) -> None:
-        try:
-            self.raw.executemany(sql, rows)
-        except apsw.Error as error:
-            raise self._translate(error) from error
 
 
 class SQLite:
@@ -72,10 +25,7 @@ class SQLite:
 
     def __init__(self, target: str) -> None:
         self.location = target if target == MEMORY else _create_private(Path(target))
-        self._writing = threading.RLock()
-        self._reading = self._writing if target == MEMORY else nullcontext()
-        self._idle: list[_Connection] = []
-        self._closed = False
+        self._pool = Pool(self.location)
         try:
             self._prepare()
         except BaseException:
@@ -83,29 +33,25 @@ class SQLite:
             raise
 
     def _prepare(self) -> None:
-        if not self._is_ours(self):
-            self._use_write_ahead_log()
-            with self._transaction(durable=True) as transaction:
-                if not self._is_ours(transaction):
-                    transaction.query(
-                        f"{SCHEMA} {CREDENTIALS}; {_UNSCRUBBED};"
-                        f"PRAGMA application_id={APPLICATION_ID}; PRAGMA user_version={FORMAT_VERSION}"
-                    )
+        outdated = self._preparation(self)
         self._use_write_ahead_log()
+        if outdated:
+            with self._transaction(durable=True) as transaction:
+                if statements := self._preparation(transaction):
+                    transaction.query(f"{statements}; PRAGMA user_version={schema.FORMAT_VERSION}")
         self.scrub(wait=False)
 
-    def _is_ours(self, executor: "SQLite | _Connection") -> bool:
-        """False for an empty database. Anything else that we cannot use is refused before a byte is written."""
+    def _preparation(self, executor: "SQLite | Connection") -> str:
+        """The statements that make the database current. One that we cannot use is refused before a byte is written."""
         [(application, version, tables)] = executor.query(
             "SELECT application_id, user_version, (SELECT count(*) FROM sqlite_schema)"
             " FROM pragma_application_id, pragma_user_version"
         )
         if (application, version, tables) == (0, 0, 0):
-            return False
+            return f"{SCHEMA} {CREDENTIALS}; {_UNSCRUBBED}; PRAGMA application_id={APPLICATION_ID}"
         if application != APPLICATION_ID:
             raise StorageError(f"{self.location} is a database of another program. Choose another path.")
-        check_version(version, self.location)
-        return True
+        return upgrades(version, self.location)
 
     def _use_write_ahead_log(self) -> None:
         # When two processes change the mode at once, SQLite fails one of them without asking the busy handler.
@@ -117,42 +63,21 @@ class SQLite:
             except StorageError as error:
                 if not isinstance(error.__cause__, apsw.BusyError) or time.monotonic() > deadline:
                     raise
-                time.sleep(_PAUSE)
+                time.sleep(PAUSE)
 
-    def _borrow(self) -> _Connection:
-        if self._closed:
-            raise closed()
-        with suppress(IndexError):
-            return self._idle.pop()
-        connection = _Connection(self.location)
-        try:
-            # Temporary files would hold text where a purge cannot reach it.
-            connection.query(
-                "PRAGMA secure_delete=ON; PRAGMA synchronous=FULL; PRAGMA fullfsync=ON; PRAGMA temp_store=MEMORY;"
-                "PRAGMA cache_size=-32768; PRAGMA journal_size_limit=16777216"
-            )
-        except BaseException:
-            connection.raw.close()
-            raise
-        return connection
-
-    def _give_back(self, connection: _Connection) -> None:
-        if connection.raw.in_transaction:
-            connection.query("ROLLBACK")
-        self._idle.append(connection)
-        if self._closed:
-            self.close()
+    def _reading(self) -> AbstractContextManager[object]:
+        return self._pool.writing if self.location == MEMORY else nullcontext()
 
     def query(self, sql: str, params: Sequence[Any] = ()) -> list[Any]:
-        with self._reading:
-            connection = self._borrow()
+        with self._reading():
+            connection = self._pool.borrow()
             try:
                 return connection.query(sql, params)
             finally:
-                self._give_back(connection)
+                self._pool.give_back(connection)
 
     @contextmanager
-    def write(self, *, durable: bool = True, erasing: bool = False) -> Iterator[_Connection]:
+    def write(self, *, durable: bool = True, erasing: bool = False) -> Iterator[Connection]:
         if durable and not erasing:
             self.scrub(wait=False)
         with self._transaction(durable=durable) as transaction:
@@ -161,9 +86,9 @@ class SQLite:
             yield transaction
 
     @contextmanager
-    def _transaction(self, *, durable: bool) -> Iterator[_Connection]:
-        with self._writing:
-            connection = self._borrow()
+    def _transaction(self, *, durable: bool) -> Iterator[Connection]:
+        with self._pool.writing:
+            connection = self._pool.borrow()
             try:
                 if connection.durable != durable:
                     connection.query("PRAGMA synchronous=FULL" if durable else "PRAGMA synchronous=NORMAL")
@@ -172,17 +97,17 @@ class SQLite:
                 yield connection
                 connection.query("COMMIT")
             finally:
-                self._give_back(connection)
+                self._pool.give_back(connection)
 
     @contextmanager
-    def read(self) -> Iterator[_Connection]:
-        with self._reading:
-            connection = self._borrow()
+    def read(self) -> Iterator[Connection]:
+        with self._reading():
+            connection = self._pool.borrow()
             try:
                 connection.query("BEGIN")
                 yield connection
             finally:
-                self._give_back(connection)
+                self._pool.give_back(connection)
 
     def copy_to(self, path: Path) -> None:
         self.query("VACUUM INTO ?", (_name(path),))
@@ -213,24 +138,21 @@ class SQLite:
     def _truncate_log(self, wait: bool) -> bool:
         deadline = time.monotonic() + (SCRUB_WAIT if wait else 0)
         while True:
-            with self._writing:
-                connection = self._borrow()
+            with self._pool.writing:
+                connection = self._pool.borrow()
                 # A waiting checkpoint blocks writers, so it waits in short turns.
                 connection.wait = 0.05 if wait else 0
                 try:
                     [(busy, _, _)] = connection.query("PRAGMA wal_checkpoint(TRUNCATE)")
                 finally:
                     connection.wait = LOCK_WAIT
-                    self._give_back(connection)
+                    self._pool.give_back(connection)
             if not busy or time.monotonic() >= deadline:
                 return not busy
-            time.sleep(10 * _PAUSE)
+            time.sleep(10 * PAUSE)
 
     def close(self) -> None:
-        self._closed = True
-        with suppress(IndexError):
-            while True:
-                self._idle.pop().raw.close()
+        self._pool.close()
 
 
 def _create_private(path: Path) -> str:
@@ -242,7 +164,7 @@ def _create_private(path: Path) -> str:
             os.close(os.open(path, os.O_CREAT | os.O_EXCL | os.O_WRONLY, 0o600))
         # SQLite takes a file of one byte for an empty one, and would overwrite it.
         if path.stat().st_size == 1:
-            raise StorageError(f"Cannot use the store {path}. {_ADVICE[apsw.NotADBError]}")
+            raise StorageError(f"Cannot use the store {path}. {ADVICE[apsw.NotADBError]}")
         return _name(path)
     except (OSError, ValueError, RuntimeError) as error:
         raise StorageError(f"Cannot create the store {path}: {error}. Choose a writable folder.") from error

@@ -52,9 +52,11 @@ _STORE = (
 store = _group("store", Store, *_STORE)
 _READ = click.option("--read-policy", "read_policies", type=TEXT, multiple=True, help="Read this too. Repeatable.")
 _CAP = click.option("--index-mb", type=click.IntRange(1), help="Memory for the indexes of policies. [default: 1024]")
+_RERANK = click.option("--rerank", is_flag=True, help="Reorder the best matches with a second, slower model.")
+searching_store = _group("store", Store, *_STORE, _READ, _RERANK)
 reading_store = _group("store", Store, *_STORE, _READ)
-mcp_store = _group("store", Store, *_STORE, _READ, _CAP)
-serving_store = _group("store", Store, *_STORE, _CAP)
+mcp_store = _group("store", Store, *_STORE, _READ, _CAP, _RERANK)
+serving_store = _group("store", Store, *_STORE, _CAP, _RERANK)
 
 
 def _content(

@@ -24,7 +24,7 @@ _cursor = click.option("--cursor", help="Continue where the same command stopped
 @click.option("--refs", "with_refs", is_flag=True, help="List each entry's ref after the text.")
 @options.filters
 @options.ranking
-@options.reading_store
+@options.searching_store
 def read(
     query: str,
     tokens: int,
@@ -68,7 +68,7 @@ def _why_nothing(recall: Recall) -> str:
 @_cursor
 @options.filters
 @options.ranking
-@options.reading_store
+@options.searching_store
 def search(
     query: str,
     limit: int,

@@ -1,5 +1,7 @@
 """The `mcp`, `serve` and `token` commands."""
 
+import os
+import signal
 import socket
 import threading
 from collections.abc import Iterator
@@ -36,6 +38,8 @@ def mcp(others: tuple[str, ...], allow_purge: bool, store: Store, as_json: bool)
     with _needing("mcp"):
         from atom_memory.server.mcp import serve_stdio
 
+    # The SDK reads its input in a thread that cannot be cancelled. A write in hand commits whole or not at all.
+    signal.signal(signal.SIGINT, lambda *_: os._exit(128 + signal.SIGINT))
     written = [store.policy, *others]
     with store.host(create=True) as host:
         serve_stdio(host, Grant("mcp", [*written, *store.read_policies], written, can_purge=allow_purge))

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from platformdirs import user_data_path
 
-from atom_memory import Grant, Limits, Memory, MemoryHost, StorageError
+from atom_memory import Grant, Limits, LocalReranker, Memory, MemoryHost, StorageError
 
 from .terminal import ADDRESS, warn
 
@@ -24,6 +24,7 @@ class Store:
     timezone: str | None
     read_policies: Sequence[str] = ()
     index_mb: int | None = None
+    rerank: bool = False
 
     @property
     def is_missing(self) -> bool:
@@ -37,7 +38,8 @@ class Store:
                 f"There is no store at {self.db}. Check --db and ATOM_MEMORY_DB, or start one with `add` or `import`."
             )
         limits = None if self.index_mb is None else Limits(index_bytes=self.index_mb << 20)
-        return MemoryHost(self.db, timezone=self.timezone, limits=limits)
+        reranker = LocalReranker() if self.rerank else None
+        return MemoryHost(self.db, timezone=self.timezone, limits=limits, reranker=reranker)
 
     @contextmanager
     def open(self, *, create: bool = False) -> Iterator[Memory]:
