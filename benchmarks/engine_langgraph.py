@@ -21,7 +21,7 @@ _BATCH = 2000
 
 def _open(folder: Path, dimensions: int, embed: Callable[[list[str]], list[list[float]]]) -> SqliteStore:
     connection = sqlite3.connect(folder / "store.db", check_same_thread=False, isolation_level=None)
-    store = SqliteStore(connection, index={"dims": dimensions, "embed": embed, "fields": ["text"]})
+    store = SqliteStore(connection, index={"dims": dimensions, "embed": embed, "text_fields": ["text"]})
     store.setup()
     return store
 

@@ -100,6 +100,7 @@ def main() -> None:
     parser.add_argument("--sets", nargs="+", choices=LOADERS, default=list(LOADERS), help="default: all")
     parser.add_argument("--only", nargs="+", choices=["model", "words", "reranked"], default=["model", "words"])
     parser.add_argument("--no-cache", action="store_true", help="embed every text afresh")
+    parser.add_argument("--every", type=int, default=1, metavar="N", help="ask only every Nth question")
     args = parser.parse_args()
     try:
         sets = {name: LOADERS[name](args.data) for name in args.sets}
@@ -114,6 +115,7 @@ def main() -> None:
     }
     print_environment("onnxruntime")
     for name, chats in sets.items():
+        chats = [chat._replace(questions=chat.questions[:: args.every]) for chat in chats]
         _print_set(name, chats, {label: setups[label] for label in args.only})
 
 

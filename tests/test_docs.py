@@ -18,7 +18,7 @@ from atom_memory.importers import parse_time
 from atom_memory.importers.fields import SYNONYMS
 
 ROOT = Path(__file__).parent.parent
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [ROOT / "README.md", ROOT / "CONTRIBUTING.md", *sorted((ROOT / "docs").glob("*.md"))]
 REF = re.compile(r"\b[0-9a-v]{12}\.[0-9a-v]{6}\b")
 
 

@@ -11,7 +11,7 @@ from contextlib import suppress
 from pathlib import Path
 
 import pytest
-from scripted import facts, topics
+from scripted import Scripted, facts, topics
 from team import Team
 
 import atom_memory as am
@@ -95,12 +95,12 @@ def test_a_mangled_export_is_refused_whole_or_gives_a_sound_store(tmp_path):
                 continue
             assert host.check().ok
             memory.read("guest invite handbook 京都 apples in March")
-            memory.backlog().status()
+            am.Writer(memory, Scripted()).run()
             for state in ("active", "stale", "retired", "superseded"):
                 for atom in memory.list(state=state).items:
                     with suppress(am.HistoryIncomplete, am.HistoryExpired):
                         memory.inspect(atom.ref, history="retained" if state == "superseded" else None, range=(0, 9))
-            assert memory.purge(am.Where(origin="source")).erased
+            assert memory.purge(am.Where(origin="source")).erased and host.check().ok
 
 
 def test_a_mangled_ref_names_nothing(memory):

@@ -230,3 +230,11 @@ def test_no_command_shows_the_password(url, run):
         result = run(*command, "--db", url)
         assert "127.0.0.1" in result.out + result.err and cluster.PASSWORD not in result.out + result.err
     assert cluster.PASSWORD not in run("copy", url, url).err
+
+
+def test_the_planner_keeps_no_sample_of_a_text(postgres, url):
+    with am.open(url, embedder=None) as memory:
+        memory.ingest([am.Message("secret", id=f"secret{n}", author="secret", thread="secret") for n in range(50)])
+    postgres.sql("ANALYZE atom_memory.revisions")
+    samples = postgres.sql("SELECT s::text FROM pg_stats s WHERE schemaname = 'atom_memory'")
+    assert samples and "secret" not in str(samples)

@@ -1,8 +1,10 @@
 """Signals for the way people chat, and the reranker."""
 
+import random
+
 import numpy as np
 import pytest
-from helpers import MONDAY, ordered, write_all
+from helpers import HOUR, MONDAY, ordered, write_all
 
 import atom_memory as am
 
@@ -80,3 +82,16 @@ def test_the_local_reranker_agrees_with_sentence_transformers():
     }
     for query, expected in cases.items():
         assert np.abs(am.LocalReranker().score(query, list(expected)) - list(expected.values())).max() < 1
+
+
+def test_after_purges_a_conversation_ranks_as_it_does_in_a_new_process(path):
+    chance, time = random.Random(0), MONDAY
+    with am.open(path, embedder=None) as memory:
+        for n in range(150):
+            time += chance.choice([-2, 0, 0, 1, 2, 4]) * HOUR
+            memory.write(chance.choice(["tea", "rain", "hm?"]), thread=chance.choice("ab"), time=time, author=f"a{n}")
+            memory.search("tea")
+            if n % 2:
+                memory.purge(chance.choice(memory.list().items[-6:]).ref)
+                with am.open(path, embedder=None) as fresh:
+                    assert scores(memory, f"tea a{n}") == pytest.approx(scores(fresh, f"tea a{n}"))

@@ -9,6 +9,7 @@ from .._index.vectors import BLOCK, block_type, count_filled
 from .._model.errors import StorageError
 from .._model.revision import RETIRED, SUPERSEDED, Revision
 from .._storage import projections, tables
+from .._storage.contents import CHUNK
 from .._storage.database import Executor
 from .._storage.log import Log, pointers_of
 from .._storage.policies import Policy
@@ -45,13 +46,23 @@ def storage_problems(db: Executor, policy: Policy) -> Iterator[str]:
         yield "the pointers do not match the links and citations"
     if any(root_of.get(seq) != root for seq, root in cited):
         yield "an atom cites one that is gone"
-    if blobs != tables.blob_sizes(db, policy.id):
+    chunks = {
+        (root, number, min(CHUNK, size - start))
+        for root, size in blobs.items()
+        for number, start in enumerate(range(0, size, CHUNK))
+    }
+    if chunks != tables.chunk_sizes(db, policy.id):
         yield "a blob's bytes are incomplete, or outlived their atom"
     if _has_cycle(successors):
         yield "successors form a cycle"
-    for table, columns in (("stale", ["seq"]), ("period_atoms", ["period", "role", "root"])):
-        if any(row[-1] not in root_of for row in tables.scan(db, policy.id, table, columns, len(columns))):
+    roots = set(root_of.values())
+    for table, columns, known in (("stale", ["seq"], root_of), ("period_atoms", ["period", "role", "root"], roots)):
+        if any(row[-1] not in known for row in tables.scan(db, policy.id, table, columns, len(columns))):
             yield f"the table {table} names an atom that is gone"
+    periods = {period for (period,) in tables.scan(db, policy.id, "periods", ["period"], 1)}
+    for table, columns in (("checkpoints", ["period"]), ("period_atoms", ["period", "role", "root"])):
+        if any(row[0] not in periods for row in tables.scan(db, policy.id, table, columns, len(columns))):
+            yield f"the table {table} names a period that is gone"
     yield from _lineage_problems(db, policy, records, root_of)
 
 

@@ -6,7 +6,7 @@ from typing import Annotated, Any, ClassVar, Literal
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, JsonValue, TypeAdapter
 
 from .._model.atoms import Origin
-from .._model.checks import check_metadata, check_string, to_json
+from .._model.checks import check_metadata, check_string, check_text, to_json
 from .._model.inputs import Basis, BasisName, Watch
 from .._model.refs import parse_ref
 from .._model.revision import ORIGINS, Revision
@@ -60,7 +60,7 @@ class RevisionLine(Line):
     origin: Origin
     producer: Text
     state: StoredState
-    text: Text
+    text: Annotated[str, AfterValidator(lambda text: check_text(text, "The text", None))]
     time: Time
     utc_offset: Annotated[int, Field(gt=-86_400, lt=86_400)] | None = None
     author: Text = ""

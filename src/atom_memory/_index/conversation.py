@@ -43,6 +43,18 @@ class Conversation:
         latest_known = np.maximum.accumulate(np.where(opens | first, np.arange(len(roots)), 0))
         self.stretch[roots] = known[latest_known]
 
+    def remove(self, root: int) -> bool:
+        """False when that has moved the border of a stretch, so that this has to be built again."""
+        before, after = int(self.before[root]), int(self.after[root])
+        self.after[before], self.before[after] = after, before
+        self.before[[root, NONE]] = self.after[[root, NONE]] = self.stretch[root] = NONE
+        if after == NONE:
+            self._last_in_thread[self._last_in_thread == root] = before
+        if NONE in (before, after):
+            return True
+        apart = abs(self._time[after] - self._time[before]) >= _STRETCH_GAP
+        return bool(apart == (self.stretch[after] != self.stretch[before]))
+
     def around(self, roots: Array, reach: int) -> Array:
         """By distance, direction and root: the messages 1 to `reach` places before and after each, or NONE."""
         near = np.empty((reach, 2, len(roots)), np.intp)

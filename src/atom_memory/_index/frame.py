@@ -7,6 +7,8 @@ from .arrays import NONE, Array, distinct, grown
 from .conversation import Conversation
 from .graph import Graph
 
+_REMOVED_ONE_BY_ONE = 1000
+
 
 class Frame:
     """A revision is live when it is its atom's head and not retired. A superseded one is, to lead to its successor."""
@@ -41,6 +43,15 @@ class Frame:
         roots = roots[columns["spoken"][self.head[roots]]]
         heads = self.head[roots]
         self.conversation.append(stop, roots, columns["thread"][heads], columns["time"][heads])
+
+    def remove(self, columns: dict[str, Array], graph: Graph, seqs: Array) -> bool:
+        """Take out whole atoms, before their columns are cleared. False when the frame has to be built again."""
+        if len(seqs) > _REMOVED_ONE_BY_ONE:
+            return False
+        roots = distinct(columns["root"][seqs])
+        self._count(columns, graph, seqs[self.live[seqs]], -1)
+        self.head[roots] = NONE
+        return all(map(self.conversation.remove, roots.tolist()))
 
     def _count(self, columns: dict[str, Array], graph: Graph, seqs: Array, sign: int) -> None:
         self.live[seqs] = sign > 0

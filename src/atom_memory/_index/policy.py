@@ -79,13 +79,20 @@ class PolicyIndex:
 
     def _erase(self, seqs: Array) -> None:
         """Postings and edges stay in memory, but count only while their revision is live."""
+        seqs = seqs[seqs < self.position]
+        seqs = distinct(seqs[self.columns["present"][seqs]])
+        authors = distinct(self.columns["author"][seqs])
+        updated = self.frame.remove(self.columns, self.graph, seqs)
         for column in self.columns.values():
-            column[seqs[seqs < self.position]] = 0
-        self.authors, names = Authors(), list(self.names)
-        for code in distinct(self.columns["author"]).tolist():
-            self.authors.add(names[code], code)
-        self.frame, self._past, self._pending = Frame(), Frame(), None
-        self.frame.advance(self.columns, self.graph, self.position)
+            column[seqs] = 0
+        if len(authors) > 8 or not all((self.columns["author"] == author).any() for author in authors):
+            self.authors, names = Authors(), list(self.names)
+            for code in distinct(self.columns["author"]).tolist():
+                self.authors.add(names[code], code)
+        self._past, self._pending = Frame(), None
+        if not updated:
+            self.frame = Frame()
+            self.frame.advance(self.columns, self.graph, self.position)
 
     def _segments_up_to(self, db: Executor, policy: Policy) -> Iterator[Segment]:
         """Saved segments where there are any, and the log itself between and after them."""

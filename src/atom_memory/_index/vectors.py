@@ -14,6 +14,7 @@ BLOCK = 32
 _CHUNK = 512
 _EXACT_CELLS = 2048 * 384
 _FEWEST_SIGNS = 128
+_SIGNS_FOR_ONE_EXACT = 64  # how many vectors the scan covers in the time of one exact product
 _RESCORED = 4
 
 
@@ -82,7 +83,8 @@ class Vectors:
     def nearest(self, query: Array, count: int, allowed: Array, allowed_count: int) -> Array:
         """The allowed seqs that are closest to the query, closest first."""
         wanted = count * _RESCORED
-        if allowed_count * self.dimensions <= _EXACT_CELLS or self.dimensions < _FEWEST_SIGNS or allowed_count < wanted:
+        few = max(_EXACT_CELLS // self.dimensions, len(allowed) // _SIGNS_FOR_ONE_EXACT, wanted)
+        if allowed_count <= few or self.dimensions < _FEWEST_SIGNS:
             seqs = np.flatnonzero(allowed)
         else:
             seqs = self._scanner.scan(self.codes, self.scales, query, wanted, allowed, allowed_count)

@@ -31,7 +31,7 @@ def check_string(value: object, what: str, limit: int | None = None) -> str:
     return value
 
 
-def check_text(value: object, what: str, limit: int) -> str:
+def check_text(value: object, what: str, limit: int | None) -> str:
     text = check_string(value, what, limit)
     if not text or text.isspace():
         raise InvalidInput(f"{what} is blank. Give it some text.")

@@ -5,7 +5,7 @@ from .._model.revision import Revision
 from .database import Transaction
 from .snapshot import Snapshot
 
-_CHUNK = 256 << 10
+CHUNK = 256 << 10
 
 
 class Contents:
@@ -23,11 +23,11 @@ class Contents:
             return self._text[start:end]
         chunks = self._log.db.query(
             "SELECT data FROM blobs WHERE policy = ? AND root = ? AND chunk BETWEEN ? AND ? ORDER BY chunk",
-            (self._log.policy_id, self._root, start // _CHUNK, (end - 1) // _CHUNK),
+            (self._log.policy_id, self._root, start // CHUNK, (end - 1) // CHUNK),
         )
         if not chunks:
             raise not_found()
-        return b"".join(data for (data,) in chunks)[start % _CHUNK :][: end - start]
+        return b"".join(data for (data,) in chunks)[start % CHUNK :][: end - start]
 
     def boundary(self, offset: int) -> int:
         """The start of the character that this byte belongs to."""
@@ -41,7 +41,7 @@ class Contents:
 
 
 def save_blob(transaction: Transaction, policy_id: int, root: int, data: bytes) -> None:
-    chunks = enumerate(range(0, len(data), _CHUNK))
+    chunks = enumerate(range(0, len(data), CHUNK))
     transaction.run_each(
-        "INSERT INTO blobs VALUES (?, ?, ?, ?)", ((policy_id, root, n, data[at : at + _CHUNK]) for n, at in chunks)
+        "INSERT INTO blobs VALUES (?, ?, ?, ?)", ((policy_id, root, n, data[at : at + CHUNK]) for n, at in chunks)
     )

@@ -32,7 +32,7 @@ def copy_store(source: Database, target: Database, names: Sequence[str] | None) 
 
 def _copy_policy(still: Executor, policy: Policy, transaction: Transaction, new_id: int) -> None:
     save_policy(transaction, policy._replace(id=new_id))
-    for name, (columns, key) in POLICY_TABLES.items():
+    for name, (columns, key, _) in POLICY_TABLES.items():
         if name not in ("policies", "claims"):
             rows = tables.scan(still, policy.id, name, columns, key)
             while batch := list(islice(rows, tables.rows_at_once(name))):

@@ -52,8 +52,12 @@ def as_copy(sql: str) -> bytes | None:
 
 
 # With statistics on `policy`, the planner expects one row of a policy that is new since the last ANALYZE, and
-# then reads all of that policy to find any one key.
-_UNMEASURED = "".join(f"ALTER TABLE {table} ALTER policy SET STATISTICS 0;" for table in [*POLICY_TABLES, "commits"])
+# then reads all of that policy to find any one key. Those on text would keep samples of what is purged.
+_UNMEASURED = "".join(
+    f"ALTER TABLE {name} ALTER {column} SET STATISTICS 0;"
+    for name, table in POLICY_TABLES.items()
+    for column in ("policy", *table.texts)
+)
 
 SCHEMA = f"""
 {SHARED_SCHEMA}
@@ -65,6 +69,7 @@ CREATE TABLE commits (
 CREATE TABLE format (version INTEGER NOT NULL);
 INSERT INTO format VALUES ({FORMAT_VERSION});
 {_UNMEASURED}
+ALTER TABLE commits ALTER policy SET STATISTICS 0;
 ALTER TABLE vectors ALTER data SET STORAGE EXTERNAL;
 ALTER TABLE segments ALTER data SET STORAGE EXTERNAL;
 """

@@ -148,12 +148,13 @@ class Table(NamedTuple):
 
     columns: list[str]
     key: int
+    texts: list[str]  # those that hold text or bytes
 
 
 def _table(definition: str, key: str) -> Table:
     keys = key.split(", ")[1:]
     others = re.findall(r"(\w+) (?:BIGINT|INTEGER|TEXT|BLOB|DOUBLE)", definition)[1:]
-    return Table(list(dict.fromkeys(keys + others)), len(keys))
+    return Table(list(dict.fromkeys(keys + others)), len(keys), re.findall(r"(\w+) (?:TEXT|BLOB)", definition))
 
 
 POLICY_TABLES = {

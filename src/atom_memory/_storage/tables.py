@@ -34,5 +34,6 @@ def clear(transaction: Transaction, policy_id: int, tables: Iterable[str]) -> No
         transaction.query(f"DELETE FROM {table} WHERE policy = ?", (policy_id,))
 
 
-def blob_sizes(db: Executor, policy_id: int) -> dict[int, int]:
-    return dict(db.query("SELECT root, sum(length(data)) FROM blobs WHERE policy = ? GROUP BY root", (policy_id,)))
+def chunk_sizes(db: Executor, policy_id: int) -> set[tuple[int, int, int]]:
+    """Root, chunk and size."""
+    return set(db.query("SELECT root, chunk, length(data) FROM blobs WHERE policy = ?", (policy_id,)))

@@ -118,12 +118,12 @@ def _open_zip(path: Path) -> zipfile.ZipFile | None:
             return None
     try:
         return zipfile.ZipFile(path)
-    except (zipfile.BadZipFile, UnicodeError, NotImplementedError) as error:
+    except (zipfile.BadZipFile, ValueError, NotImplementedError) as error:
         raise InvalidInput(f"{path} is a damaged or unfinished zip ({error}). Download it again.") from error
 
 
 def _members(archive: zipfile.ZipFile, outer: File) -> Iterator[File]:
-    members = [member for member in archive.infolist() if not member.is_dir()]
+    members = [member for member in archive.infolist() if member.filename and not member.is_dir()]
     size, packed = sum(member.file_size for member in members), Path(archive.filename or "").stat().st_size
     if size > min(ZIP_BYTES, max(_SMALL_ZIP, ZIP_RATIO * packed)):
         raise LimitExceeded(
@@ -145,4 +145,7 @@ def _members(archive: zipfile.ZipFile, outer: File) -> Iterator[File]:
 def _open_member(archive: zipfile.ZipFile, member: zipfile.ZipInfo) -> IO[bytes]:
     if member.flag_bits & 1 or member.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):
         raise InvalidInput(f"{archive.filename} is encrypted or packed unusually. Unpack it and import the folder.")
-    return archive.open(member)
+    try:
+        return archive.open(member)
+    except (NotImplementedError, ValueError) as error:
+        raise zipfile.BadZipFile(error) from error

@@ -63,8 +63,15 @@ def _ambiguous(example: str) -> InvalidInput:
     )
 
 
+def _check_range(moment: datetime) -> None:
+    """A change of zone must not leave the calendar."""
+    if not 1 < moment.year < 9999:
+        raise InvalidInput(f"The time {moment.date()} is out of range. Leave it empty if it is unknown.")
+
+
 def in_zone(moment: datetime, zone: tzinfo | None) -> datetime:
     """For a format that gives UTC whatever the writer's day was. Without a zone, that is the machine's."""
+    _check_range(moment)
     return moment.astimezone(zone) if moment.tzinfo else moment.replace(tzinfo=zone)
 
 
@@ -96,8 +103,7 @@ class Times:
             moment = from_epoch(text, self._zone)
         else:
             moment = self._spelled(text)
-        if not 1 < moment.year < 9999:
-            raise InvalidInput(f"The time {text!r} is out of range. Leave it empty if it is unknown.")
+        _check_range(moment)
         self.stamp = (moment.astimezone(UTC) if moment.tzinfo else moment).isoformat()
         return moment if moment.tzinfo else moment.replace(tzinfo=self._zone)
 
@@ -129,7 +135,9 @@ class Times:
                 parser.parse(text, default=default, dayfirst=day_first, tzinfos=_zone_named)
                 for default in (datetime(2000, 1, 1), datetime(2004, 3, 3))
             )
-        except (ValueError, OverflowError):
+            # An offset of more than a day fails only when it is used.
+            one.utcoffset()
+        except (ValueError, ArithmeticError):
             raise unreadable from None
         if one != other:
             raise unreadable

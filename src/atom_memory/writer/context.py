@@ -17,7 +17,7 @@ MOST_BYTES = 5000
 def related(memory: Memory, queries: Sequence[str], shown: Sequence[Atom]) -> list[Atom]:
     """The best for each query, then the second best, up to a fixed size. Topics go first: they get revised."""
     stride = -(-len(queries) // _MOST_QUERIES)
-    queries = [" ".join(queries[at : at + stride])[:_QUERY_CHARACTERS] for at in range(0, len(queries), stride)]
+    queries = [" ".join(queries[at : at + stride]).strip()[:_QUERY_CHARACTERS] for at in range(0, len(queries), stride)]
     together = " ".join(query[: _QUERY_CHARACTERS // len(queries)] for query in queries).strip() or queries[0]
     topics = memory.search(together, limit=MOST_ATOMS // 3, depth=0, where=_TOPICS).items
     known = {atom.ref for atom in shown}

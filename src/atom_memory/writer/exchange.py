@@ -5,6 +5,8 @@ from collections.abc import Sequence
 from dataclasses import asdict, dataclass
 from hashlib import sha256
 
+from pydantic import TypeAdapter, ValidationError
+
 from atom_memory import Atom
 
 from . import prompts
@@ -34,8 +36,12 @@ class Exchange:
         return json.dumps(asdict(self), ensure_ascii=False)
 
     @classmethod
-    def load(cls, checkpoint: str) -> "Exchange":
-        return cls(**json.loads(checkpoint))
+    def load(cls, checkpoint: str) -> "Exchange | None":
+        """None for one that an export brought in damaged. The model is then asked again."""
+        try:
+            return TypeAdapter(cls).validate_json(checkpoint)
+        except ValidationError:
+            return None
 
     def may_look_up(self, options: Options) -> bool:
         return self.step == "consolidate" and self.lookups < options.max_lookups

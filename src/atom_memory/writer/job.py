@@ -121,11 +121,11 @@ class Job:
         """From the saved reply if all that it saw is still current, or else from a new read."""
         own = self._own_atoms()
         refs = [atom.ref for atom in own]
-        if self.period.checkpoint is not None:
-            saved = Exchange.load(self.period.checkpoint)
-            if (saved.step, saved.refs[: saved.new]) == (self.period.step, refs) and (page := self._current(saved)):
-                self._shown = page.items
-                return saved
+        saved = None if self.period.checkpoint is None else Exchange.load(self.period.checkpoint)
+        is_same = saved is not None and (saved.step, saved.refs[: saved.new]) == (self.period.step, refs)
+        if saved and is_same and (page := self._current(saved)):
+            self._shown = page.items
+            return saved
         if self.period.step == "extract":
             self._shown = own
             return Exchange("extract", refs, len(own))
