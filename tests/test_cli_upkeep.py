@@ -131,3 +131,11 @@ def test_organize_fails_when_a_period_does(ok, run):
         endpoint.script += [completion("Certainly!")] * 2
         status, _, err = run("organize", "--model", "small", "--base-url", endpoint.url)
     assert (status, "failed: period 1" in err) == (1, True)
+
+
+def test_forget_and_correct_say_what_they_leave(run, ok):
+    said = ok("add", "Backups last 35 days.", "--author", "Mei")
+    fact = ok("add", "35 days of backups.", "--source", said)
+    assert said in run("correct", fact, "It is 60.").err
+    assert "letter case" in run("forget", "--author", "mei", "--yes").err
+    assert "--contains" in run("forget", "--author", "Mei", "--yes").err

@@ -66,6 +66,29 @@ def test_a_child_that_was_forked_after_opening_keeps_its_writes_when_the_parent_
         assert host.check().ok
 
 
+def test_threads_that_fork_at_once_hand_no_connection_to_their_children(path):
+    code = """
+        import os
+        from concurrent.futures import ThreadPoolExecutor
+
+        memory = am.open(sys.argv[1], embedder=None)
+
+        def fork(number):
+            memory.write("parent")
+            if not (child := os.fork()):
+                try:
+                    memory.write("child")
+                finally:
+                    os._exit(0)
+            os.waitpid(child, 0)
+
+        with ThreadPoolExecutor(4) as pool:
+            list(pool.map(fork, range(100)))
+        print(memory.status()[0].atoms)
+    """
+    assert run(code, path, PYTHONWARNINGS="ignore::DeprecationWarning") == "200"
+
+
 def test_a_child_that_was_forked_in_the_middle_of_a_call_is_refused_the_file(path):
     code = """
         import os

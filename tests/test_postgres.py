@@ -71,12 +71,17 @@ def test_text_that_means_something_to_copy_or_to_sql_stays_text(url):
 
 
 def test_a_locked_policy_holds_up_neither_its_readers_nor_another_policy(url):
-    with am.MemoryHost(url, embedder=None) as host, psycopg.connect(url) as stalled:
+    host = am.MemoryHost(url, embedder=None, limits=am.Limits(connections=2))
+    with host, ThreadPoolExecutor(6) as pool, psycopg.connect(url) as stalled:
         busy, other = host.operate("busy"), host.operate("other")
         busy.write("cat")
         stalled.execute("SELECT 1 FROM atom_memory.policies WHERE name = 'busy' FOR UPDATE")
-        other.purge(other.write("dog").ref)
+        waiting = [pool.submit(busy.write, "later") for _ in range(6)]
+        for _ in range(5):
+            other.purge(other.write("dog").ref)
         assert ordered(busy.read("cat")) == ["cat"]
+        stalled.rollback()
+        assert [write.result().text for write in waiting] == ["later"] * 6
 
 
 def test_a_reader_misses_nothing_while_many_writers_commit(url):
@@ -210,6 +215,7 @@ def test_a_database_that_cannot_be_used_is_refused(new_database, options, statem
         "postgresql://atom:%zzhunter2@127.0.0.1:{port}/postgres",
         "postgresql://atom@127.0.0.1:{port}/postgres?password=a&hunter2",
         "postgresql://127.0.0.1:hunter2/postgres",
+        "postgresql://atom@127.0.0.1:{port}/postgres&password=hunter2",
         "postgresql:/atom:hunter2@127.0.0.1:{port}/postgres",
         "postgresql+psycopg://atom:hunter2@127.0.0.1:{port}/postgres",
         "host=127.0.0.1 password=hunter2",
@@ -224,9 +230,25 @@ def test_a_failure_to_connect_never_shows_the_password(postgres, run, pattern):
     assert result.status == 1 and "hunter2" not in result.out + result.err
 
 
+def test_a_url_in_place_of_a_file_is_refused_without_being_repeated(url):
+    with am.MemoryHost(embedder=None) as host:
+        for call in (host.backup, host.operate("a").export, host.operate("a").restore):
+            with pytest.raises(am.InvalidInput, match="copy") as caught:
+                call(url)
+            assert cluster.PASSWORD not in str(caught.value)
+
+
+def test_a_server_that_stops_letting_us_in_is_quoted(postgres, new_database, monkeypatch):
+    monkeypatch.setattr("atom_memory._storage.postgres.RECONNECT_WAIT", 0)
+    with am.open(url := new_database(), embedder=None) as memory:
+        postgres.sql(f"DROP DATABASE {url.rpartition('/')[2]} WITH (FORCE)")
+        with pytest.raises(am.StorageError, match="does not exist"):
+            memory.read("cat")
+
+
 def test_no_command_shows_the_password(url, run):
     run("add", "cat", "--db", url)
-    for command in (["status"], ["status", "--json"], ["status", url], ["backup", url], ["restore", url]):
+    for command in (["status"], ["status", "--json"], ["status", url]):
         result = run(*command, "--db", url)
         assert "127.0.0.1" in result.out + result.err and cluster.PASSWORD not in result.out + result.err
     assert cluster.PASSWORD not in run("copy", url, url).err

@@ -167,7 +167,7 @@ def test_recording_a_snapshot_reads_no_more_for_many_children_than_for_few(team,
         return rows
 
     with monkeypatch.context() as patch:
-        for kind in (sqlite.Connection, postgres._Connection):
+        for kind in (sqlite.Connection, postgres.Connection):
             patch.setattr(kind, "query", lambda *arguments, query=kind.query: counting(query, *arguments))
         for whole in (few, many):
             fetched.append(0)

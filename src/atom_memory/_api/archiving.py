@@ -12,6 +12,7 @@ from .._index import upkeep
 from .._model.errors import InvalidInput, StorageError
 from .._model.results import CheckReport
 from .._storage import tables
+from .._storage.opening import is_address
 from .._storage.policies import all_policies, lock_policy, read_policies
 from .binding import Binding
 from .store import Store
@@ -20,10 +21,16 @@ PathLike = str | os.PathLike[str]
 _MOST_PROBLEMS = 20
 
 
+def _file(path: PathLike) -> Path:
+    if is_address(os.fspath(path)):
+        raise InvalidInput("This takes the path of a file. To reach another store, use copy.")
+    return Path(path)
+
+
 @contextmanager
 def _new_file(path: PathLike) -> Iterator[Path]:
     """A private temporary file that takes the name `path` only when it is whole."""
-    target = Path(path)
+    target = _file(path)
     try:
         if target.exists():
             raise InvalidInput(f"{target} exists, and is never overwritten. Remove it or choose another path.")
@@ -61,7 +68,7 @@ def restore(store: Store, binding: Binding, path: PathLike) -> int:
 
     _, name = binding.writing(ingests=True, purges=True)
     try:
-        with Path(path).open("rb") as file, store.db.write() as transaction:
+        with _file(path).open("rb") as file, store.db.write(name) as transaction:
             policy = lock_policy(transaction, name)
             if policy.position or policy.purges:
                 raise InvalidInput(f"The policy {name!r} has been used. Restore into a new one, or purge it first.")
@@ -85,7 +92,7 @@ def check(store: Store, rebuild: bool) -> CheckReport:
     indexes: list[str] = []
     for name in names:
         if rebuild:
-            with store.db.write() as transaction:
+            with store.db.write(name) as transaction:
                 policy = lock_policy(transaction, name, create=False)
                 tables.clear(transaction, policy.id, ("segments", "vectors"))
             store.indexes.forget(name)

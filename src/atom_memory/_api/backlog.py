@@ -71,7 +71,7 @@ class Backlog:
     @contextmanager
     def _changing(self, *, durable: bool = False) -> Iterator[PeriodChanges]:
         self._binding.writing(reads=True)
-        with self._store.db.write(durable=durable) as transaction:
+        with self._store.db.write(self.policy, durable=durable) as transaction:
             yield PeriodChanges(transaction, lock_policy(transaction, self.policy, create=False).id)
 
     def _held(self, periods: Periods, period: int) -> Period:
@@ -252,7 +252,7 @@ class Backlog:
     def release(self, period: Period | None = None) -> None:
         """Give up one lease or all. It needs no rights, so that it also works after a revocation."""
         if self._taken:
-            with self._store.db.write(durable=False) as transaction:
+            with self._store.db.write(self.policy, durable=False) as transaction:
                 changes = PeriodChanges(transaction, lock_policy(transaction, self.policy, create=False).id)
                 for queued in changes.unfinished():
                     if (period is None or period.id == queued.id) and changes.held(queued.id, self._worker):

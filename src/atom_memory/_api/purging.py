@@ -37,7 +37,7 @@ def purge(store: Store, binding: Binding, target: str | Sequence[str] | Where, d
 
     report = PurgeReport([], dry_run)
     if roots or blocked:
-        with store.db.write(erasing=True) as transaction:
+        with store.db.write(name, erasing=True) as transaction:
             policy = lock_policy(transaction, name)
             rows = doomed(Log(transaction, policy.id), roots if policy.id == selected_in.id else ())
             periods = PeriodChanges(transaction, policy.id)
@@ -79,7 +79,7 @@ def purge_policy(store: Store, binding: Binding, dry_run: bool) -> PurgeReport:
     _, name = binding.writing(reads=True, purges=True)
     if dry_run:
         return PurgeReport(Log(store.db, read_policies(store.db, [name])[0].id).all_refs(), dry_run)
-    with store.db.write(erasing=True) as transaction:
+    with store.db.write(name, erasing=True) as transaction:
         policy = lock_policy(transaction, name, create=False)
         refs = Log(transaction, policy.id).all_refs()
         if policy.id != ABSENT:

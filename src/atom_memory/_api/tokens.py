@@ -44,7 +44,7 @@ class Tokens:
     def resolve(self, auth: Any) -> Grant:
         rights = credentials.find(self._store.db, _digest(auth)) if isinstance(auth, str) else None
         if rights is None:
-            raise AccessDenied("This token is unknown or revoked. Get one with `atom-memory token issue`.")
+            raise AccessDenied("The token is missing, unknown or revoked. Get one with `atom-memory token issue`.")
         return Grant(**json.loads(rights))
 
     def revoke(self, token_or_id: str) -> None:

@@ -20,7 +20,7 @@ def record_use(view: View, refs: Sequence[str], event_id: str) -> list[str]:
 
     now, recorded = store.calendar.now()[0], set[str]()
     for (policy_id, name), by_root in by_policy.items():
-        with store.db.write() as transaction:
+        with store.db.write(name) as transaction:
             policy = lock_policy(transaction, name, create=False)
             unpurged = Snapshot(transaction, policy).rows(by_root) if policy.id == policy_id else {}
             if roots := uses.add_event(transaction, policy.id, view.subject, event_id, unpurged):

@@ -59,7 +59,7 @@ def write_intents(
         for intent in intents:
             intent.values["digest"] = intent.digest()
 
-    with store.db.write() as transaction:
+    with store.db.write(name) as transaction:
         stage = open_stage(store, transaction, producer, name)
         before = after = stage.base.policy
         rows = None if key is None else replay(stage.base, key, [intent.values["digest"] for intent in intents])
@@ -110,7 +110,7 @@ def ingest(store: Store, binding: Binding, messages: Iterable[Any], embed: bool,
             snapshot = Snapshot(store.db, read_policies(store.db, [name])[0])
             outcomes += stage_messages(Stage(snapshot, producer, store.calendar.now()), batch)
             continue
-        with store.db.write() as transaction:
+        with store.db.write(name) as transaction:
             stage = open_stage(store, transaction, producer, name)
             outcomes += stage_messages(stage, batch)
             after = commit(transaction, stage)

@@ -1,5 +1,7 @@
 """What held at one position of the log: heads, live revisions, conversations and degrees."""
 
+import copy
+
 import numpy as np
 
 from .._model.revision import RETIRED
@@ -43,6 +45,18 @@ class Frame:
         roots = roots[columns["spoken"][self.head[roots]]]
         heads = self.head[roots]
         self.conversation.append(stop, roots, columns["thread"][heads], columns["time"][heads])
+
+    def earlier(self, columns: dict[str, Array], graph: Graph, position: int) -> "Frame":
+        """A cursor is usually a few new atoms behind, and taking those out of a copy is quicker than starting over."""
+        since = np.flatnonzero(columns["present"][position : self.position]) + position
+        if len(since) <= _REMOVED_ONE_BY_ONE and (columns["root"][since] >= position).all():
+            frame = copy.deepcopy(self)
+            frame.position = position
+            if frame.remove(columns, graph, since):
+                return frame
+        frame = Frame()
+        frame.advance(columns, graph, position)
+        return frame
 
     def remove(self, columns: dict[str, Array], graph: Graph, seqs: Array) -> bool:
         """Take out whole atoms, before their columns are cleared. False when the frame has to be built again."""

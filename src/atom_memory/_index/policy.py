@@ -159,8 +159,7 @@ class PolicyIndex:
         if position == self.position:
             return self.frame
         if position != self._past.position:
-            self._past = Frame()
-            self._past.advance(self.columns, self.graph, position)
+            self._past = self.frame.earlier(self.columns, self.graph, position)
         return self._past
 
     def with_staged(self, rows: Sequence[Revision]) -> "PolicyIndex":

@@ -30,7 +30,7 @@ def save_segments(db: Database, policy: Policy) -> None:
         until, least = (stop, SEGMENT_WEIGHT // 2) if start is None else (start, 0)
         for segment in cut(log.between(reached, until), reached, until, least=least):
             data = segment.dump()
-            with db.write(durable=False) as transaction:
+            with db.write(policy.name, durable=False) as transaction:
                 now = lock_policy(transaction, policy.name, create=False)
                 if (now.id, now.server, now.purges) != (policy.id, policy.server, policy.purges):
                     return
@@ -42,7 +42,7 @@ def save_vectors(db: Database, policy: Policy, space: Space, rows: Sequence[Revi
     """Embed revisions that were read after `policy` was. Returns how many vectors were saved."""
     vectors = quantize(space.of_revisions(rows))
     seqs = np.array([row.seq for row in rows])
-    with db.write(durable=False) as transaction:
+    with db.write(policy.name, durable=False) as transaction:
         now = lock_policy(transaction, policy.name, create=False)
         if (now.id, now.server) != (policy.id, policy.server):
             return 0

@@ -1,14 +1,14 @@
 """Tells objects that hold locks or connections when the process forks."""
 
 import os
-from contextlib import suppress
-from functools import partial
+import threading
 from weakref import WeakSet
 
 
 class ForkAware:
     def __init__(self) -> None:
-        _living.add(self)
+        with _one_at_a_time:
+            _living.add(self)
 
     def before_fork(self) -> None:
         pass
@@ -21,21 +21,27 @@ class ForkAware:
 
 
 _living: WeakSet[ForkAware] = WeakSet()
+# Held from before a fork until after it, so that neither another fork nor a new object comes in between.
+_one_at_a_time = threading.RLock()
 
 
-def _tell(method: str) -> None:
-    living = None
-    while living is None:
-        # Another thread may be opening a store.
-        with suppress(RuntimeError):
-            living = list(_living)
-    for aware in living:
-        getattr(aware, method)()
+def _before() -> None:
+    _one_at_a_time.acquire()
+    for aware in list(_living):
+        aware.before_fork()
+
+
+def _after_in_parent() -> None:
+    for aware in list(_living):
+        aware.after_fork_in_parent()
+    _one_at_a_time.release()
+
+
+def _after_in_child() -> None:
+    for aware in list(_living):
+        aware.after_fork_in_child()
+    _one_at_a_time.release()
 
 
 if hasattr(os, "register_at_fork"):
-    os.register_at_fork(
-        before=partial(_tell, "before_fork"),
-        after_in_parent=partial(_tell, "after_fork_in_parent"),
-        after_in_child=partial(_tell, "after_fork_in_child"),
-    )
+    os.register_at_fork(before=_before, after_in_parent=_after_in_parent, after_in_child=_after_in_child)

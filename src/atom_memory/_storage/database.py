@@ -51,9 +51,12 @@ class Database(Executor, Protocol):
 
     location: str  # holds no password
 
-    def write(self, *, durable: bool = True, erasing: bool = False) -> AbstractContextManager[Transaction]:
+    def write(
+        self, policy: str = "", *, durable: bool = True, erasing: bool = False
+    ) -> AbstractContextManager[Transaction]:
         """Commit on leaving, or roll back on an exception. Only what can be rebuilt is written without `durable`.
 
+        `policy` is the one whose lock it will take.
         After an `erasing` transaction, every open and write tries to `scrub` until that has succeeded.
         """
 

@@ -10,6 +10,11 @@ from .sqlite import SQLite
 Target = str | os.PathLike[str]
 
 
+def is_address(name: str) -> bool:
+    """Even a mistyped one must not become a file that is named after its password, nor be repeated in an error."""
+    return re.search(r"://|^postgres(ql)?:|\b(password|dbname)=", name) is not None
+
+
 def open_database(target: Target, connections: int) -> Database:
     name = os.fspath(target) if isinstance(target, str | os.PathLike) else None
     if not isinstance(name, str) or not name:
@@ -22,7 +27,6 @@ def open_database(target: Target, connections: int) -> Database:
         except ModuleNotFoundError as error:
             raise InvalidInput(f"PostgreSQL needs {error.name}. In a clone, run: pip install '.[postgres]'") from error
         return Postgres(name, connections)
-    # A mistyped address must not become a file that is named after its password, nor be repeated here.
-    if re.search(r"://|^postgres(ql)?:|\b(password|dbname)=", name):
+    if is_address(name):
         raise InvalidInput("The store is the path of a SQLite file, or a string that starts with postgresql://.")
     return SQLite(name)

@@ -2,11 +2,11 @@
 
 import os
 import secrets
+import threading
 import time
 import weakref
-from collections.abc import Iterable, Iterator, Sequence
-from contextlib import ExitStack, closing, contextmanager, suppress
-from itertools import chain, islice
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, closing, contextmanager, nullcontext, suppress
 from pathlib import Path
 from typing import Any
 
@@ -15,16 +15,17 @@ from psycopg.pq import TransactionStatus
 from psycopg_pool import ConnectionPool, PoolClosed, PoolTimeout
 
 from .._model.errors import StorageError
+from .._model.forks import ForkAware
 from . import schema
 from .copying import copy_store
-from .database import LOCK_WAIT, DuplicateKey, closed
-from .postgres_dialect import NAMESPACE, SCHEMA, as_copy, translate
+from .database import LOCK_WAIT, closed
+from .postgres_connection import ADVICE, Connection, ConnectionLost, failure
+from .postgres_dialect import NAMESPACE, SCHEMA, translate
 from .postgres_url import parse_url
 from .schema import APPLICATION_ID, upgrades
 from .sqlite import SQLite
 
 RECONNECT_WAIT = 30.0
-_FEWEST_COPIED = 4
 _MINUTES_KEPT = 60
 _CONNECTING = {
     "autocommit": True,
@@ -49,68 +50,8 @@ _SETTLE = (
     " ON CONFLICT (policy, minute, id) DO UPDATE SET committed = c.committed RETURNING committed"
 )
 
-_ADVICE: dict[type[psycopg.Error], str] = {
-    psycopg.errors.LockNotAvailable: "Another process holds this policy's lock. Try again when that has finished.",
-    psycopg.errors.DiskFull: "Free some disk space on the server and try again. Earlier writes are safe.",
-    psycopg.errors.InsufficientPrivilege: f"The role must be able to create the schema {NAMESPACE}, or use its tables.",
-    psycopg.errors.ReadOnlySqlTransaction: "Connect to the primary, with a role that may write.",
-}
 
-
-class _ConnectionLost(StorageError):
-    """Whatever transaction was open has been rolled back, unless it was committing."""
-
-
-def _failure(error: psycopg.Error, location: str, *, lost: bool = False) -> StorageError:
-    # The detail of a server's error can quote a row.
-    cause = " ".join((error.diag.message_primary or str(error)).split()).rstrip(".")
-    if lost:
-        return _ConnectionLost(f"Lost the connection to {location}: {cause}. The step in hand was undone. Try again.")
-    kind = DuplicateKey if isinstance(error, psycopg.errors.UniqueViolation) else StorageError
-    return kind(
-        f"Cannot use the store {location}: {cause}. {_ADVICE.get(type(error), 'Check the URL and the server.')}"
-    )
-
-
-class _Connection:
-    """One connection, used by one thread at a time. Driver errors end here."""
-
-    def __init__(self, raw: psycopg.Connection[Any], location: str) -> None:
-        self.raw = raw
-        self.location = location
-        self.policy_id = 0
-
-    def query(self, sql: str, params: Sequence[Any] = ()) -> list[Any]:
-        return self.send(translate(sql), params)
-
-    def send(self, statements: bytes, params: Sequence[Any] = ()) -> list[Any]:
-        """Without parameters, several statements share one round trip. Returns the rows of the last."""
-        try:
-            cursor = self.raw.execute(statements, params or None, binary=bool(params))
-            while cursor.nextset():
-                pass
-            return [] if cursor.rownumber is None else cursor.fetchall()
-        except psycopg.Error as error:
-            raise _failure(error, self.location, lost=self.raw.closed) from error
-
-    def run_each(self, sql: str, rows: Iterable[Sequence[Any]]) -> None:
-        rest = iter(rows)
-        first = list(islice(rest, _FEWEST_COPIED))
-        try:
-            if len(first) < _FEWEST_COPIED:
-                for row in first:
-                    self.query(sql, row)
-            elif statement := as_copy(sql):
-                with self.raw.cursor().copy(statement) as copy:
-                    for row in chain(first, rest):
-                        copy.write_row(row)
-            else:
-                self.raw.cursor().executemany(translate(sql), chain(first, rest))
-        except psycopg.Error as error:
-            raise _failure(error, self.location, lost=self.raw.closed) from error
-
-
-class Postgres:
+class Postgres(ForkAware):
     """Every commit is durable, since a lost one would take back a serial that other machines have seen."""
 
     def __init__(self, url: str, connections: int) -> None:
@@ -118,14 +59,23 @@ class Postgres:
         self._parameters, self._connections = {**parameters, **_CONNECTING}, connections
         self._pools: dict[int, ConnectionPool[Any]] = {}
         self._finalizer = weakref.finalize(self, _close_pool, self._pools)
-        # The pool would hide a wrong password or address behind its retries.
+        self.after_fork_in_child()
+        super().__init__()
+        self._connect_directly()
+
+    def after_fork_in_child(self) -> None:
+        self._queuing = threading.Lock()
+        self._turns: weakref.WeakValueDictionary[str, threading.Semaphore] = weakref.WeakValueDictionary()
+
+    def _connect_directly(self) -> None:
+        """The pool hides a wrong password or address behind its retries."""
         try:
             with psycopg.connect(**self._parameters) as raw:
-                self._prepare(_Connection(raw, self.location))
+                self._prepare(Connection(raw, self.location))
         except psycopg.Error as error:
-            raise _failure(error, self.location) from None
+            raise failure(error, self.location) from None
 
-    def _prepare(self, connection: _Connection) -> None:
+    def _prepare(self, connection: Connection) -> None:
         if (encoding := connection.raw.info.parameter_status("server_encoding")) != "UTF8":
             raise StorageError(f"{self.location} has the encoding {encoding}. Create a database with ENCODING 'UTF8'.")
         if self._preparation(connection):
@@ -137,7 +87,7 @@ class Postgres:
                 connection.query(f"{statements}; UPDATE format SET version = {schema.FORMAT_VERSION}")
             connection.query("COMMIT")
 
-    def _preparation(self, connection: _Connection) -> str:
+    def _preparation(self, connection: Connection) -> str:
         """The statements that make the database current."""
         tables = connection.query("SELECT tablename FROM pg_tables WHERE schemaname = ?", (NAMESPACE,))
         if not tables:
@@ -160,11 +110,11 @@ class Postgres:
         return pool
 
     @contextmanager
-    def _borrowed(self) -> Iterator[_Connection]:
+    def _borrowed(self) -> Iterator[Connection]:
         pool = self._pool()
         raw = pool.getconn(timeout=0.5)
         try:
-            yield _Connection(raw, self.location)
+            yield Connection(raw, self.location)
         finally:
             if raw.pgconn.transaction_status in (TransactionStatus.INTRANS, TransactionStatus.INERROR):
                 # A connection that cannot roll back is dead, which has the same effect, and the pool discards it.
@@ -172,7 +122,7 @@ class Postgres:
                     raw.rollback()
             pool.putconn(raw)
 
-    def _start(self, stack: ExitStack, sql: bytes, params: Sequence[Any] = ()) -> tuple[_Connection, list[Any]]:
+    def _start(self, stack: ExitStack, sql: bytes, params: Sequence[Any] = ()) -> tuple[Connection, list[Any]]:
         """Send something that is safe to repeat, over as many connections as it takes. `stack` gets the live one."""
         deadline = time.monotonic() + RECONNECT_WAIT
         while True:
@@ -184,11 +134,12 @@ class Postgres:
                     return connection, rows
             except PoolClosed:
                 raise closed() from None
-            except (_ConnectionLost, PoolTimeout) as error:
+            except (ConnectionLost, PoolTimeout) as error:
                 if time.monotonic() > deadline:
+                    self._connect_directly()
                     raise StorageError(
-                        f"No connection to {self.location} for {RECONNECT_WAIT:.0f} seconds. Check that the server is "
-                        "up, and that Limits.connections suffices."
+                        f"No connection to {self.location} came free for {RECONNECT_WAIT:.0f} seconds. Try again, or "
+                        "raise Limits.connections."
                     ) from error
 
     def query(self, sql: str, params: Sequence[Any] = ()) -> list[Any]:
@@ -196,17 +147,29 @@ class Postgres:
             return self._start(stack, translate(sql), params)[1]
 
     @contextmanager
-    def write(self, *, durable: bool = True, erasing: bool = False) -> Iterator[_Connection]:
-        with ExitStack() as stack:
+    def write(self, policy: str = "", *, durable: bool = True, erasing: bool = False) -> Iterator[Connection]:
+        with self._turn(policy) if policy else nullcontext(), ExitStack() as stack:
             connection, [(minute,)] = self._start(stack, _BEGIN.encode())
             yield connection
             record = {"policy": connection.policy_id, "minute": minute, "id": secrets.randbits(63)}
             try:
                 connection.send((_COMMIT % record).encode())
-            except _ConnectionLost:
+            except ConnectionLost:
                 stack.close()
                 if not self._has_committed(record):
                     raise
+
+    @contextmanager
+    def _turn(self, policy: str) -> Iterator[None]:
+        """A policy's writers queue here and not on the server, where they would use up the connections."""
+        with self._queuing:
+            turn = self._turns.setdefault(policy, threading.Semaphore())
+        if not turn.acquire(timeout=LOCK_WAIT):
+            raise StorageError(f"Cannot use the store {self.location}. {ADVICE[psycopg.errors.LockNotAvailable]}")
+        try:
+            yield
+        finally:
+            turn.release()
 
     def _has_committed(self, record: dict[str, int]) -> bool:
         try:
@@ -218,7 +181,7 @@ class Postgres:
             ) from error
 
     @contextmanager
-    def read(self) -> Iterator[_Connection]:
+    def read(self) -> Iterator[Connection]:
         with ExitStack() as stack:
             yield self._start(stack, b"BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY")[0]
 

@@ -35,6 +35,8 @@ def parse_url(url: str) -> tuple[dict[str, Any], str]:
     # Here "user:password" has lost its "@host".
     if str(given.get("port", "")).strip("0123456789,"):
         raise invalid
+    if any("password=" in str(value) for name, value in given.items() if name != "password"):
+        raise invalid
     user, port = given.get("user"), given.get("port")
     address = f"{f'{user}@' if user else ''}{given.get('host', '')}{f':{port}' if port else ''}"
     return {**_DEFAULTS, **given, "client_encoding": "utf8"}, f"postgresql://{address}/{given.get('dbname', '')}"

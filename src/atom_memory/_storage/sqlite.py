@@ -77,7 +77,7 @@ class SQLite:
                 self._pool.give_back(connection)
 
     @contextmanager
-    def write(self, *, durable: bool = True, erasing: bool = False) -> Iterator[Connection]:
+    def write(self, policy: str = "", *, durable: bool = True, erasing: bool = False) -> Iterator[Connection]:
         if durable and not erasing:
             self.scrub(wait=False)
         with self._transaction(durable=durable) as transaction:

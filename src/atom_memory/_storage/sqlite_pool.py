@@ -144,5 +144,5 @@ class Pool(ForkAware):
         self.writing, self._state, self._forking = threading.RLock(), threading.Condition(threading.Lock()), False
         if self._borrowed and self.path == MEMORY:
             self._closed = True
-        elif self._borrowed:
+        elif self.path != MEMORY and (self._borrowed or self._idle):
             _inherited.add(self.path)

@@ -57,6 +57,17 @@ def forget(
         emit_json(as_dict(report) | {"calls": report.calls})
     elif not dry_run:
         emit(f"{len(report.erased)} erased")
+        if report.calls:
+            tell(f"Generated atoms went too. `atom-memory organize` makes the rest again, in {report.calls:,} calls.")
+    if where is not None and not as_json:
+        _advise(where, report)
+
+
+def _advise(where: Where, report: PurgeReport) -> None:
+    if not report.erased:
+        tell("Nothing matches. Names and text must match exactly, in letter case too.")
+    elif where.author and not where.text:
+        tell("What others said about this author stays. --contains NAME finds that.")
 
 
 def _preview(memory: Memory, report: PurgeReport) -> str:

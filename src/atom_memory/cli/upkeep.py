@@ -67,6 +67,7 @@ def status(store: Store, as_json: bool) -> None:
             ("vectors", f"{policy.pending_vectors} pending" if policy.pending_vectors else policy.index),
         ]
         if policy.policy == backlog.policy:
-            rows.append(("organised", f"{backlog.periods_done} periods, {backlog.pending} messages pending"))
+            done = f"{backlog.periods_done} period{'s' * (backlog.periods_done != 1)}"
+            rows.append(("organised", f"{done}, {backlog.pending} messages pending"))
             rows += [("failed", layout.failure(failure)) for failure in backlog.failures]
         emit("\n" + layout.table(rows))

@@ -8,7 +8,7 @@ from atom_memory import Atom
 
 from . import options
 from .store import Store
-from .terminal import emit, emit_json
+from .terminal import emit, emit_json, tell
 from .values import TEXT, text_or_stdin
 
 
@@ -73,6 +73,8 @@ def correct(refs: tuple[str, ...], text: str, content: dict[str, Any], store: St
     """
     with store.open() as memory:
         _report(memory.correct(refs, text_or_stdin(text), **content), as_json)
+        if sources := dict.fromkeys(s.ref for ref in refs for s in memory.sources(ref) if s.ref not in refs):
+            tell(f"Its sources are still read as they are. If they are wrong too, correct: {' '.join(sources)}")
 
 
 def _report(atom: Atom, as_json: bool) -> None:

@@ -11,7 +11,8 @@ Task = Callable[[threading.Event], None]
 _log = logging.getLogger("atom_memory")
 _LOOK_EVERY = 2.0
 _RETRY_AFTER = 60.0
-_VECTORS_AT_ONCE = 64
+# Each turn counts what is pending in the whole policy, which should take little time beside the model.
+_VECTORS_AT_ONCE = 1024
 
 
 @contextmanager
@@ -41,7 +42,7 @@ def running(*tasks: Task) -> Iterator[None]:
 
 
 def embedding(host: MemoryHost, policies: Sequence[str] = ()) -> Task:
-    """Finishes the pending vectors of these policies, or of all, a few of each in turn."""
+    """Finishes the pending vectors of these policies, or of all, some of each in turn."""
     finished: dict[str, object] = {}
 
     def has_more(name: str, version: object) -> bool:

@@ -121,7 +121,7 @@ class Writer:
         job = self._asking(where)
         if job is None or job.request is None or job.request.id != request_id:
             raise RevisionConflict(
-                "That request is answered or out of date. Ask for the next request, and answer that."
+                "That request is unknown, answered or out of date. Ask for the next request, and answer that."
             )
         job.answer(as_reply(reply))
         return self.next_request(where)
