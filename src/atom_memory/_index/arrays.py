@@ -30,14 +30,16 @@ def spans(starts: Array, counts: Array) -> Array:
 
 def run_starts(ordered: Array) -> Array:
     """True where a sorted array's value differs from the one before."""
-    starts = np.ones(len(ordered), bool)
+    starts = np.empty(len(ordered), bool)
+    starts[:1] = True
     np.not_equal(ordered[1:], ordered[:-1], out=starts[1:])
     return starts
 
 
 def distinct(values: Array) -> Array:
     """Sorted, without repeats. Several times as fast as `np.unique` on short arrays."""
-    ordered = np.sort(values)
+    ordered = values.copy()
+    ordered.sort()
     result: Array = ordered[run_starts(ordered)]
     return result
 

@@ -35,7 +35,7 @@ COLUMNS = {
     "asks": np.bool_,
     "personal": np.bool_,
     "message": np.int32,
-    "length": np.float32,
+    "length": np.uint16,
     "size": np.float32,
 }
 NAMED = ("author", "author_id", "thread")
@@ -88,7 +88,7 @@ class Segment:
             "asks": ["?" in text or "？" in text for text in of["text"]],
             "personal": np.bincount(places[is_first_person(terms)], minlength=len(rows)) > 0,
             "message": [row.root if row.message is None else row.message for row in rows],
-            "length": np.bincount(places[~is_stop(terms)], minlength=len(rows)),
+            "length": np.bincount(places[~is_stop(terms)], minlength=len(rows)).clip(max=0xFFFF),
             "size": [len(text.encode()) for text in of["text"]],
         }
         columns: dict[str, Array] = {}

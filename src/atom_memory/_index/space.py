@@ -25,7 +25,7 @@ class Space:
 
     def of_queries(self, texts: Sequence[str]) -> Array:
         vectors = self._embed(texts, "query")
-        unit: Array = vectors / np.sqrt((vectors * vectors).sum(axis=1, keepdims=True)).clip(min=1e-30)
+        unit: Array = vectors / np.maximum(np.sqrt((vectors * vectors).sum(axis=1, keepdims=True)), 1e-30)
         return unit
 
     def of_revisions(self, rows: Sequence[Revision]) -> Array:

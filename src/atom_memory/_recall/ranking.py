@@ -71,7 +71,7 @@ def rank(
             score[by_authors(columns, seqs, authors) | about(scope.index, seqs, query.name_terms)] *= ranking.author
         if depth:
             # What people say of themselves is asked about more often than their reactions to others.
-            score[columns["personal"][seqs] & columns["spoken"][seqs]] *= ranking.personal
+            score[columns["personal"].take(seqs) & columns["spoken"].take(seqs)] *= ranking.personal
         if query.periods:
             score[in_periods(columns, seqs, query.periods, calendar)] *= ranking.period
         if user is not None and (levels := scope.index.use.get(user[0])):
@@ -80,11 +80,13 @@ def rank(
         if min_similarity is not None:
             score[cosine < min_similarity] = 0
         _demote_further_passages(columns["message"][seqs], score, ranking.further_passage)
-        parts.append((score, np.full(len(seqs), place), seqs, cosine, columns["size"][seqs]))
+        parts.append(
+            (score.astype(np.float32, copy=False), np.full(len(seqs), place), seqs, cosine, columns["size"][seqs])
+        )
 
     score, place_of, seqs, cosine, size = map(np.concatenate, zip(*parts, strict=True))
-    # Of equals, the newer comes first.
-    order = np.lexsort((-seqs, -score))[: np.count_nonzero(score)]
+    # Of equals, the newer comes first. Floats from zero up sort as their bits do, and one key sorts quicker than two.
+    order = (-(score.view(np.int32).astype(np.int64) << 32 | seqs)).argsort()[: np.count_nonzero(score)]
     return Ranked(score[order], place_of[order], seqs[order], cosine[order], size[order])
 
 
@@ -97,17 +99,19 @@ def _from_conversation(scope: Scope, seqs: Array, own: Array, ranking: Ranking) 
     by_root[roots] = own
     passed = by_root.take(near)
     # A message mostly takes up the one before it when that was a question.
-    passed[:, 0] *= np.where(columns["asks"].take(heads[:, 0]), np.float32(7 / 6), np.float32(2 / 3))
+    passed[:, 0] *= columns["asks"].take(heads[:, 0]) * np.float32(1 / 2) + np.float32(2 / 3)
     # Distance is in text, so that a burst of short messages lies as close together as one long one.
-    halvings = (columns["size"].take(heads[:-1]) / _FULL_TURN).clip(1 / _REACH, 1)
-    passed[1:] *= np.exp2(-halvings.cumsum(axis=0))
+    between = np.minimum(np.maximum(columns["size"].take(heads[:-1]), _FULL_TURN / _REACH), _FULL_TURN)
+    kept = np.exp2(between * (-1 / _FULL_TURN))
+    for step in range(_REACH - 1, 0, -1):
+        passed[step - 1] += passed[step] * kept[step - 1]
     by_root[roots] = 0
     stretches = conversation.stretch[roots]
     np.maximum.at(by_root, stretches, own)
     by_root[NONE] = 0
     # An atom outside any conversation is a stretch of its own, or it would lose to every message.
     stretch = np.where(stretches == NONE, own, by_root[stretches])
-    shared: Array = ranking.adjacent * passed.sum(axis=(0, 1)) + ranking.stretch * stretch
+    shared: Array = ranking.adjacent * (passed[0, 0] + passed[0, 1]) + ranking.stretch * stretch
     return shared
 
 

@@ -47,9 +47,10 @@ def score_words(scopes: Sequence[Scope], probe: Probe) -> list[WordScores]:
     for scope, (seqs, counts, sizes) in zip(scopes, found, strict=True):
         if scope.count < scope.index.position // 2:
             wanted = np.flatnonzero(scope.allowed.take(seqs, mode="clip"))
-            seqs, counts, sizes = seqs[wanted], counts[wanted], np.diff(wanted.searchsorted(sizes.cumsum()), prepend=0)
-        damping = scope.index.columns["length"].take(seqs)
-        damping *= _K1 * _B / mean_length
+            ends = wanted.searchsorted(sizes.cumsum())
+            seqs, counts, sizes = seqs.take(wanted), counts.take(wanted), ends.copy()
+            sizes[1:] -= ends[:-1]
+        damping = scope.index.columns["length"].take(seqs) * np.float32(_K1 * _B / mean_length)
         damping += _K1 * (1 - _B)
         damping += counts
         gains = weights.repeat(sizes)
@@ -71,10 +72,10 @@ def borrowed(scope: Scope, words: WordScores, seqs: Array, share: float) -> Arra
     near = scope.frame.head.take(scope.frame.conversation.around(scope.roots(seqs), 2))
     # Each revision in play gets a column, and column 0 stays empty for the rest.
     playing = np.concatenate([seqs, near.ravel()])
-    column_of = np.zeros(len(words.by_seq), np.int32)
-    column_of[playing] = np.arange(1, len(playing) + 1, dtype=np.int32) * scope.allowed.take(playing)
+    column_of = np.zeros(len(words.by_seq), np.min_scalar_type(len(playing)))
+    column_of[playing] = np.arange(1, len(playing) + 1) * scope.allowed.take(playing)
     columns = column_of.take(words.touched)
-    found = np.flatnonzero(columns)
+    found = np.flatnonzero(columns > 0)
     terms = words.ends.searchsorted(found, "right")
     if len(words.ends) > _MOST_LENT:
         rank = (-np.bincount(terms, words.gains[found], len(words.ends))).argsort(kind="stable").argsort()
