@@ -147,6 +147,7 @@ def mcp(bench: Bench) -> Iterator[tuple[str, Prepare]]:
             ref = call("remember", text=bench.text())
             return lambda: call("revise", ref=ref, text=bench.text())
 
+        call("recall", query="Loads the model and the index")
         yield "read", ready(lambda n: call("recall", query=bench.query(n), tokens=2000))
         yield "inspect a hub", ready(lambda n: call("inspect", ref=bench.hub))
         yield "write", ready(lambda n: call("remember", text=bench.text()))
@@ -159,6 +160,7 @@ def rest(bench: Bench) -> Iterator[tuple[str, Prepare]]:
         token = host.tokens.issue(am.Grant("benchmark", ["default"], ["default"], True, True))
     with served(bench.path) as url, closing(Rest(url, token)) as client:
         post, query = client.post, bench.query
+        post("read", query="Loads the model and the index")
         yield "search", ready(lambda n: post("search", query=query(n)))
         yield "read", ready(lambda n: post("read", query=query(n)))
         yield "read, one thread", ready(lambda n: post("read", query=query(n), where={"thread": f"thread-{n}"}))

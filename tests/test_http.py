@@ -220,14 +220,14 @@ def test_generated_requests_cause_no_server_error(server, tmp_path):
     assert "Tested: 15" in result.stdout
 
 
-def test_a_server_embeds_and_organises_in_the_background(path):
-    with am.open(path, embedder=None) as memory:
+def test_a_server_embeds_and_organises_in_the_background(shared):
+    with am.open(shared, embedder=None) as memory:
         memory.ingest([am.Message("ok friday then", id="1", author="Aki")])
     fact = '{"changes": [{"op": "create", "text": "Aki chose Friday.", "cites": [1]}]}'
     with Loopback() as model:
         model.script += [completion(fact), completion('{"changes": []}')]
         options = ["--model", "small", "--base-url", model.url]
-        with serving(path, *options, embedder="default") as server, server.client(server.token("default")) as client:
+        with serving(shared, *options, embedder="default") as server, server.client(server.token("default")) as client:
             for _ in range(600):
                 status = client.get("/status").json()
                 if finished := (status["backlog"]["pending"], status["policies"][0]["index"]) == (0, "ready"):

@@ -23,6 +23,7 @@ from atom_memory import (
     ModelUnavailable,
     RequestRejected,
 )
+from atom_memory._model.checks import check_count
 
 __all__ = ["OpenAIEmbedder", "OpenAIModel"]
 
@@ -132,11 +133,11 @@ class OpenAIEmbedder:
         max_bytes: int = 8000,
         retries: int = 2,
     ) -> None:
-        _check_count("batch_size", batch_size, 1)
-        _check_count("max_bytes", max_bytes, 4)
-        _check_count("retries", retries, 0)
+        check_count(batch_size, "batch_size", 1)
+        check_count(max_bytes, "max_bytes", 4)
+        check_count(retries, "retries", 0)
         if dimensions is not None:
-            _check_count("dimensions", dimensions, 1)
+            check_count(dimensions, "dimensions", 1)
             self.dimensions = dimensions
         self._endpoint = _Endpoint(model, base_url, api_key, timeout, extra, retries)
         self._prefixes = {"query": query_prefix, "document": document_prefix}
@@ -291,11 +292,6 @@ def _checked_key(key: str | None) -> str:
     if not isinstance(key, str) or not (key.isascii() and key.strip().isprintable()):
         raise InvalidInput("The API key must be one line of ASCII text.")
     return key.strip()
-
-
-def _check_count(name: str, value: int, least: int) -> None:
-    if not isinstance(value, int) or value < least:
-        raise InvalidInput(f"{name} must be a whole number of at least {least}, not {value!r}.")
 
 
 def _retry_after(headers: Mapping[str, str]) -> float | None:

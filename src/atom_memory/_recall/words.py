@@ -14,6 +14,7 @@ from .scope import Scope
 _K1 = 0.7
 _B = 0.75
 _MOST_LENT = 32
+_SHORT = 120  # bytes
 
 
 class WordScores(NamedTuple):
@@ -66,6 +67,7 @@ def borrowed(scope: Scope, words: WordScores, seqs: Array, share: float) -> Arra
     """What these revisions gain from query terms that they lack and the messages around them have.
 
     "Where did you go?" "Kyoto, by train" says one thing in two messages. Earlier ones lend more than later ones.
+    A long message can speak for itself, and borrows less.
     """
     if words.gains is None or words.ends is None or not len(words.touched) or not len(seqs):
         return np.zeros(len(seqs), np.float32)
@@ -85,7 +87,7 @@ def borrowed(scope: Scope, words: WordScores, seqs: Array, share: float) -> Arra
     gains = table.take(column_of.take(playing), axis=1).reshape(len(table), 5, len(seqs))
     gains[:, 1:] *= np.array([share, share / 2, share * share, share * share / 2], np.float32)[:, None]
     extra: Array = (gains.max(axis=1) - gains[:, 0]).sum(axis=0)
-    return extra
+    return extra * (_SHORT / np.maximum(scope.index.columns["size"].take(seqs), _SHORT))
 
 
 def _live_sizes(scope: Scope, seqs: Array, sizes: Array) -> Array:

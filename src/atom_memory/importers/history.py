@@ -4,9 +4,9 @@ import os
 from collections.abc import Iterable, Iterator
 from datetime import tzinfo
 from pathlib import Path
-from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 
 from atom_memory import InvalidInput, Message
+from atom_memory._model.times import check_zone
 
 from .files import open_files
 from .formats import read_files
@@ -32,10 +32,7 @@ class History:
         skip_threads: Iterable[str] = (),
     ) -> None:
         self.paths = [Path(path) for path in paths]
-        try:
-            self._zone = ZoneInfo(timezone) if isinstance(timezone, str) else timezone
-        except (ZoneInfoNotFoundError, ValueError, OSError):
-            raise InvalidInput(f"{timezone!r} is not a time zone. Use a name such as 'Asia/Tokyo'.") from None
+        self._zone = check_zone(timezone)
         try:
             "text".encode(encoding or "utf-8")
         except LookupError:

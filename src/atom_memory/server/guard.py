@@ -3,10 +3,11 @@
 from collections.abc import Collection
 from urllib.parse import urlsplit
 
+from starlette.concurrency import run_in_threadpool
 from starlette.datastructures import Headers
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from atom_memory import AccessDenied, AtomMemoryError, InvalidInput, LimitExceeded, MemoryHost
+from atom_memory import AccessDenied, AtomMemoryError, Grant, InvalidInput, LimitExceeded, MemoryHost
 
 from .responses import error_response, status_of
 
@@ -28,6 +29,7 @@ class Guard:
 
     def __init__(self, app: ASGIApp, host: MemoryHost, allowed_hosts: Collection[str], public: Collection[str]) -> None:
         self._app, self._tokens, self._public = app, host.tokens, public
+        self._is_remote = host.location.startswith("postgresql://")
         self._allowed = {name.lower().strip("[]") for name in (*LOOPBACK, *allowed_hosts)}
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
@@ -45,13 +47,19 @@ class Guard:
             if scope["path"] not in self._public:
                 status = 401
                 scheme, _, token = headers.get("authorization", "").partition(" ")
-                grant = self._tokens.resolve(token.strip() if scheme.lower() == "bearer" else None)
+                grant = await self._resolve(token.strip() if scheme.lower() == "bearer" else None)
                 scope["state"] = {**scope.get("state", {}), "grant": grant}
             _check_size(headers)
         except AtomMemoryError as error:
             refusal = error_response(error, status if isinstance(error, AccessDenied) else status_of(error))
             return await refusal(scope, receive, send_with_headers)
         return await self._app(scope, receive, send_with_headers)
+
+    async def _resolve(self, token: str | None) -> Grant:
+        """A look-up in a file is quicker than a change of thread. One on a server may wait through an outage."""
+        if self._is_remote:
+            return await run_in_threadpool(self._tokens.resolve, token)
+        return self._tokens.resolve(token)
 
     def _check_site(self, headers: Headers) -> None:
         """A page on another site can make a browser send requests here, also under a name that it points at us."""

@@ -5,6 +5,7 @@ from datetime import timedelta
 from typing import Literal, TypedDict
 
 from atom_memory import InvalidInput, PeriodBounds
+from atom_memory._model.checks import check_count
 
 
 class WriterOptions(TypedDict, total=False):
@@ -39,8 +40,7 @@ class Options(PeriodBounds):
         lowest = {"max_lookups": 0, "max_output_tokens": 1, "concurrency": 1, "retries": 0}
         lowest |= {name: 0 for name in ("max_calls", "max_tokens") if getattr(self, name) is not None}
         for name, least in lowest.items():
-            if not isinstance(value := getattr(self, name), int) or value < least:
-                raise InvalidInput(f"{name} must be a whole number of at least {least}, not {value!r}.")
+            check_count(getattr(self, name), name, least)
         if not isinstance(self.backoff, int | float) or not self.backoff >= 0:
             raise InvalidInput(f"backoff must be a number of seconds, not {self.backoff!r}.")
         if self.basis not in ("sources", "current"):

@@ -97,12 +97,13 @@ class Writer:
         seen = examined = None
         changed_at = waiting_since = time.monotonic()
         while not stop.wait(min(quiet / 4, 1.0)):
-            backlogs, now = self._backlogs(where), time.monotonic()
-            if (versions := [backlog.version() for backlog in backlogs]) != seen:
+            source, now = self._source, time.monotonic()
+            versions = source.versions() if isinstance(source, MemoryHost) else source.backlog().version()
+            if versions != seen:
                 waiting_since = now if seen == examined else waiting_since
                 seen, changed_at = versions, now
             if seen != examined and (now - changed_at >= quiet or now - waiting_since >= _PATIENCE * quiet):
-                if any(backlog.has_work() for backlog in backlogs):
+                if any(backlog.has_work() for backlog in self._backlogs(where)):
                     return True
                 examined = seen
         return False
