@@ -15,6 +15,8 @@ demo: $(VENV)/.test
 	$(BIN)/python examples/conditions.py
 
 test: $(VENV)/.test
+	@# The tests start many processes, which would each compile the package where bytecode is not written.
+	$(BIN)/python -m compileall -q src
 	$(BIN)/python -m pytest --numprocesses auto --maxprocesses 4 --dist worksteal
 
 lint: $(VENV)/.test $(VENV)/.lint

@@ -67,8 +67,7 @@ def running(*settings, standby_of=None):
                 cluster.control("stop", "-m", "immediate")
 
 
-def empty(cluster):
+def empty(connection):
     """Far quicker than a new database."""
-    tables = cluster.sql("SELECT tablename FROM pg_tables WHERE schemaname = 'atom_memory' AND tablename <> 'format'")
-    cluster.sql(";".join(f"DELETE FROM atom_memory.{table}" for (table,) in tables))
-    return cluster.url
+    tables = connection.execute("SELECT tablename FROM pg_tables WHERE schemaname = 'atom_memory'").fetchall()
+    connection.execute(";".join(f"DELETE FROM atom_memory.{table}" for (table,) in tables if table != "format"))

@@ -6,6 +6,7 @@ from contextlib import ExitStack
 from typing import NamedTuple
 
 import cluster
+import psycopg
 import pytest
 from helpers import Clock, WordEmbedder
 
@@ -25,9 +26,16 @@ def postgres(postgres_programs):
         yield server
 
 
+@pytest.fixture(scope="session")
+def janitor(postgres):
+    with psycopg.connect(postgres.url, autocommit=True) as connection:
+        yield connection
+
+
 @pytest.fixture
-def url(postgres):
-    return cluster.empty(postgres)
+def url(postgres, janitor):
+    cluster.empty(janitor)
+    return postgres.url
 
 
 @pytest.fixture

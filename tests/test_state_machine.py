@@ -271,7 +271,8 @@ def run(monkeypatch, target, histories):
 
 
 def test_random_histories_agree_with_the_reference_model(monkeypatch, shared):
-    run(monkeypatch, shared, HISTORIES)
+    # Every step opens the store anew, which costs more on a server.
+    run(monkeypatch, shared, HISTORIES // 2 if isinstance(shared, str) else HISTORIES)
 
 
 def read_every_policy(self):
