@@ -161,6 +161,16 @@ def test_a_commit_that_was_settled_as_undone_cannot_arrive_later(postgres, url):
         assert ordered(memory.list()) == ["cat", "dog"]
 
 
+def test_one_thread_keeps_to_one_connection_however_often_it_is_lost(postgres, url):
+    ours = "FROM pg_stat_activity WHERE application_name = 'lonely'"
+    with am.open(f"{url}?application_name=lonely", embedder=None) as memory:
+        for _ in range(8):
+            memory.write("cat")
+            postgres.sql(f"SELECT pg_terminate_backend(pid, 5000) {ours}")
+        assert len(memory.list().items) == 8
+        assert postgres.sql(f"SELECT count(*) {ours}") == [(1,)]
+
+
 def test_old_commit_records_are_dropped(postgres, url):
     with am.open(url, embedder=None) as memory:
         memory.write("cat")

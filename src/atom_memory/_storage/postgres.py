@@ -65,6 +65,7 @@ class Postgres(ForkAware):
 
     def after_fork_in_child(self) -> None:
         self._queuing = threading.Lock()
+        self._borrowers = 0
         self._turns: weakref.WeakValueDictionary[str, threading.Semaphore] = weakref.WeakValueDictionary()
 
     def _connect_directly(self) -> None:
@@ -103,15 +104,28 @@ class Postgres(ForkAware):
         if (pool := self._pools.get(os.getpid())) is None:
             # Giving up early keeps the pool's back-off from outlasting an outage. The next call starts it again.
             new: ConnectionPool[Any] = ConnectionPool(
-                kwargs=self._parameters, min_size=1, max_size=self._connections, reconnect_timeout=0.2, open=False
+                kwargs=self._parameters, min_size=1, max_size=1, reconnect_timeout=0.2, open=False
             )
             pool = self._pools.setdefault(os.getpid(), new)
         pool.open()
         return pool
 
     @contextmanager
-    def _borrowed(self) -> Iterator[Connection]:
+    def _sized_pool(self) -> Iterator[ConnectionPool[Any]]:
+        """It grows with the threads that use it at once. Left to itself, it would grow at each wait in an outage."""
         pool = self._pool()
+        with self._queuing:
+            self._borrowers += 1
+            if pool.max_size < min(self._borrowers, self._connections):
+                pool.resize(1, pool.max_size + 1)
+        try:
+            yield pool
+        finally:
+            with self._queuing:
+                self._borrowers -= 1
+
+    @contextmanager
+    def _borrowed(self, pool: ConnectionPool[Any]) -> Iterator[Connection]:
         raw = pool.getconn(timeout=0.5)
         try:
             yield Connection(raw, self.location)
@@ -128,7 +142,7 @@ class Postgres(ForkAware):
         while True:
             try:
                 with ExitStack() as attempt:
-                    connection = attempt.enter_context(self._borrowed())
+                    connection = attempt.enter_context(self._borrowed(attempt.enter_context(self._sized_pool())))
                     rows = connection.send(sql, params)
                     stack.push(attempt.pop_all())
                     return connection, rows
