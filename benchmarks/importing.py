@@ -16,6 +16,7 @@ import subprocess
 import sys
 from collections.abc import Sequence
 from pathlib import Path
+from statistics import median
 from tempfile import TemporaryDirectory
 from time import perf_counter
 
@@ -45,7 +46,8 @@ def print_growth(sentences: Sequence[str], count: int, scratch: Path | None) -> 
     rows = []
     for format in WRITERS:
         seconds_to_import(format, sentences, 100, scratch)
-        small, large = (seconds_to_import(format, sentences, n, scratch) for n in (count, 10 * count))
+        rounds = [[seconds_to_import(format, sentences, n, scratch) for n in (count, 10 * count)] for _ in range(3)]
+        small, large = map(median, zip(*rounds, strict=True))
         rows.append([format, f"{small:.2f}", f"{large:.2f}", f"{large / small:.1f}", f"{10 * count / large:,.0f}"])
     print_table(["Format", f"{count:,} messages, s", f"{10 * count:,}, s", "Ratio", "Messages a second"], rows)
 

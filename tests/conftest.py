@@ -9,6 +9,7 @@ import cluster
 import psycopg
 import pytest
 from helpers import Clock, WordEmbedder
+from saving import as_bytes
 
 import atom_memory as am
 from atom_memory.cli import main
@@ -120,3 +121,14 @@ def ok(run):
         return json.loads(result.out) if "--json" in arguments else result.out.strip()
 
     return ok
+
+
+@pytest.fixture
+def save(tmp_path):
+    def save(name, content):
+        path = tmp_path / name
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_bytes(as_bytes(content))
+        return path
+
+    return save
