@@ -9,26 +9,26 @@ from pathlib import Path
 
 from .._archive.checking import index_problems, storage_problems
 from .._index import upkeep
+from .._model.checks import is_address
 from .._model.errors import InvalidInput, StorageError
 from .._model.results import CheckReport
 from .._storage import tables
-from .._storage.opening import is_address
+from .._storage.opening import Target
 from .._storage.policies import all_policies, lock_policy, read_policies
 from .binding import Binding
 from .store import Store
 
-PathLike = str | os.PathLike[str]
 _MOST_PROBLEMS = 20
 
 
-def _file(path: PathLike) -> Path:
+def _file(path: Target) -> Path:
     if is_address(os.fspath(path)):
         raise InvalidInput("This takes the path of a file. To reach another store, use copy.")
     return Path(path)
 
 
 @contextmanager
-def _new_file(path: PathLike) -> Iterator[Path]:
+def _new_file(path: Target) -> Iterator[Path]:
     """A private temporary file that takes the name `path` only when it is whole."""
     target = _file(path)
     try:
@@ -58,19 +58,19 @@ def export_lines(store: Store, binding: Binding) -> Iterator[str]:
         yield from exporting.export_lines(still, read_policies(still, names[:1])[0])
 
 
-def export(store: Store, binding: Binding, path: PathLike) -> None:
+def export(store: Store, binding: Binding, path: Target) -> None:
     with _new_file(path) as temporary, temporary.open("w", encoding="utf-8", newline="\n") as file:
         file.writelines(f"{line}\n" for line in export_lines(store, binding))
 
 
-def restore(store: Store, binding: Binding, path: PathLike) -> int:
+def restore(store: Store, binding: Binding, path: Target) -> int:
     from .._archive.restoring import restore_lines
 
     _, name = binding.writing(ingests=True, purges=True)
     try:
         with _file(path).open("rb") as file, store.db.write(name) as transaction:
             policy = lock_policy(transaction, name)
-            if policy.position or policy.purges:
+            if policy.is_used:
                 raise InvalidInput(f"The policy {name!r} has been used. Restore into a new one, or purge it first.")
             policy, revisions = restore_lines(transaction, policy, file, str(path))
     except OSError as error:
@@ -79,7 +79,7 @@ def restore(store: Store, binding: Binding, path: PathLike) -> int:
     return revisions
 
 
-def backup(store: Store, path: PathLike) -> None:
+def backup(store: Store, path: Target) -> None:
     with _new_file(path) as temporary:
         store.db.copy_to(temporary)
 

@@ -22,6 +22,7 @@ from .._model.results import IndexReport, IngestReport, Inspection, Page, PurgeR
 from .._model.revision import ORIGINS
 from .._model.where import Where
 from .._recall.present import present_all
+from .._storage.opening import Target
 from . import archiving, indexing, inspecting, listing, purging, searching, using, writing
 from .backlog import Backlog
 from .binding import Binding
@@ -233,7 +234,7 @@ class Memory:
         agent = replace(self._binding, actor="agent", origin=ORIGINS.index("derived"), read_policies=(policy,))
         return Backlog(self._store, agent, Memory(self._store, agent), where, bounds or PeriodBounds(), lease)
 
-    def export(self, path: archiving.PathLike) -> None:
+    def export(self, path: Target) -> None:
         """Write the policy whole to a new JSONL file, as it stood when the call began. Vectors are left out."""
         archiving.export(self._store, self._binding, path)
 
@@ -241,7 +242,7 @@ class Memory:
         """The lines that `export` writes, without line ends. Read them to the end in one thread, or close them."""
         return archiving.export_lines(self._store, self._binding)
 
-    def restore(self, path: archiving.PathLike) -> int:
+    def restore(self, path: Target) -> int:
         """Read an export into the write policy, which must be unused: all of it or nothing. Refs stay as they were.
 
         Returns the number of revisions. Their vectors are left for `update_index`.

@@ -58,11 +58,12 @@ def _matching_roots(store: Store, policy: Policy, where: Where) -> set[int]:
     with index.lock:
         snapshot, columns = Snapshot(store.db, policy, index.position), index.columns
         roots = set(columns["root"][np.flatnonzero(matching(index, snapshot, where, store.calendar))].tolist())
-        if where.text:
-            seqs = np.flatnonzero(matching(index, snapshot, replace(where, text=None), store.calendar))
-            messages = columns["message"][seqs]
-            split = set(messages[messages != columns["root"][seqs]].tolist()) - roots
-    return roots | set(spanning(snapshot.log, sorted(split), where.text)) if where.text else roots
+        if not where.text:
+            return roots
+        seqs = np.flatnonzero(matching(index, snapshot, replace(where, text=None), store.calendar))
+        messages = columns["message"][seqs]
+        split = set(messages[messages != columns["root"][seqs]].tolist()) - roots
+    return roots | set(spanning(snapshot.log, sorted(split), where.text))
 
 
 def _named_messages(where: Where, policy: str) -> set[tuple[str, str]]:

@@ -1,6 +1,7 @@
 """Checks of plain values from callers."""
 
 import json
+import re
 from collections.abc import Iterable, Mapping
 from itertools import islice
 from typing import Any, TypeVar
@@ -45,6 +46,11 @@ def check_name(value: object, what: str) -> str:
 def check_label(value: object, what: str) -> str:
     """An optional name. None and the empty string both mean that there is none."""
     return "" if value is None else check_string(value, what, NAME_BYTES)
+
+
+def is_address(name: str) -> bool:
+    """Even a mistyped one must not become a file that is named after its password, nor be repeated in an error."""
+    return re.search(r"://|^postgres(ql)?:|\b(password|dbname)=", name) is not None
 
 
 def check_count(value: object, what: str, lowest: int, highest: int | None = None) -> int:

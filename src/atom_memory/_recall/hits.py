@@ -8,9 +8,14 @@ from .ranking import Hit
 from .scope import Scope
 
 
+def rows_of(scopes: Sequence[Scope], hits: Sequence[Hit]) -> list[dict[int, Revision]]:
+    """By scope and seq, in one query for each scope."""
+    return [scope.fetch([hit.seq for hit in hits if hit.scope == place]) for place, scope in enumerate(scopes)]
+
+
 def resolve(scopes: Sequence[Scope], hits: Sequence[Hit]) -> list[tuple[Hit, Revision]]:
     """A superseded atom gives way to the end of its chain. What has been purged since the ranking drops out."""
-    rows = [scope.fetch([hit.seq for hit in hits if hit.scope == place]) for place, scope in enumerate(scopes)]
+    rows = rows_of(scopes, hits)
     resolved = []
     for hit in hits:
         scope = scopes[hit.scope]

@@ -8,6 +8,7 @@ from .._index.space import document_of
 from .._model.embedder import Reranker
 from .._model.errors import EmbedderError
 from .._model.settings import Ranking
+from .hits import rows_of
 from .ranking import Ranked
 from .scope import Scope
 
@@ -15,7 +16,7 @@ from .scope import Scope
 def rerank(scopes: Sequence[Scope], ranked: Ranked, query: str, reranker: Reranker, ranking: Ranking) -> Ranked:
     """Its verdict is blended in, since it knows nothing of the conversation around a text, nor of dates."""
     hits = ranked.hits(slice(ranking.reranked))
-    rows = [scope.fetch([hit.seq for hit in hits if hit.scope == place]) for place, scope in enumerate(scopes)]
+    rows = rows_of(scopes, hits)
     found = {place: row for place, hit in enumerate(hits) if (row := rows[hit.scope].get(hit.seq))}
     if len(found) < 2:
         return ranked

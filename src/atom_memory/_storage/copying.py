@@ -18,7 +18,7 @@ def copy_store(source: Database, target: Database, names: Sequence[str] | None) 
         for policy, place in zip(policies, places, strict=True):
             if policy.id == ABSENT:
                 raise InvalidInput(f"{source.location} has no policy {policy.name!r}. Nothing was copied.")
-            if place.position or place.purges:
+            if place.is_used:
                 raise InvalidInput(
                     f"The policy {policy.name!r} has been used in {target.location}. Nothing was copied. "
                     "Purge it there, or copy only the others."

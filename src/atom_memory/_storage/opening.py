@@ -1,18 +1,13 @@
 """Chooses the back end that a path or a URL names."""
 
 import os
-import re
 
+from .._model.checks import is_address
 from .._model.errors import InvalidInput
 from .database import Database
 from .sqlite import SQLite
 
 Target = str | os.PathLike[str]
-
-
-def is_address(name: str) -> bool:
-    """Even a mistyped one must not become a file that is named after its password, nor be repeated in an error."""
-    return re.search(r"://|^postgres(ql)?:|\b(password|dbname)=", name) is not None
 
 
 def open_database(target: Target, connections: int) -> Database:

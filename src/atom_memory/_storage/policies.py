@@ -21,6 +21,10 @@ class Policy(NamedTuple):
     server: int = 0  # differs after a failover or a restore, which may have cut the log short
 
     @property
+    def is_used(self) -> bool:
+        return bool(self.position or self.purges)
+
+    @property
     def version(self) -> tuple[int, ...]:
         return self.id, self.position, self.purges, self.server
 

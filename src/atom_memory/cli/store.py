@@ -9,8 +9,9 @@ from pathlib import Path
 from platformdirs import user_data_path
 
 from atom_memory import Grant, Limits, LocalReranker, Memory, MemoryHost, StorageError
+from atom_memory._model.checks import is_address
 
-from .terminal import ADDRESS, warn
+from .terminal import warn
 
 
 def default_path() -> str:
@@ -30,7 +31,7 @@ class Store:
     def is_missing(self) -> bool:
         # Path.expanduser raises for an unknown user, which is for the host to report.
         path = Path(os.path.expanduser(self.db))  # noqa: PTH111
-        return self.db != ":memory:" and not ADDRESS.search(self.db) and not path.exists()
+        return self.db != ":memory:" and not is_address(self.db) and not path.exists()
 
     def host(self, *, create: bool = False) -> MemoryHost:
         if self.is_missing and not create:

@@ -13,7 +13,6 @@ from atom_memory.serialising import to_json
 
 # Controls but for tab and line feed, line separators, changes of writing direction, and surrogates that are no bytes.
 _ACTIVE = re.compile("[\0-\x08\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udc7f\udd00-\udfff]")
-ADDRESS = re.compile(r"://|^postgres(ql)?:|\bpassword=")
 _PASSWORD = re.compile(r"(\bpostgres(?:ql)?[+\w]*:/+[^:/\s]*:)(?!password@)\S*(?=@)|(\bpassword=)[^&\s]*")
 
 
