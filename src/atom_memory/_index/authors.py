@@ -43,7 +43,7 @@ class Authors:
         """The authors that a capitalised word may mean: "Mel" for Melanie, "Emily" for emi, "Kenji" for kenji88."""
         codes: set[int] = set()
         for word in {match[0].casefold() for match in _NAME_LIKE.finditer(text)} - STOP_WORDS:
-            alike = [name for name in tuple(self._by_start.get(word[:_START], ()))[:_MOST_ALIKE] if _alike(word, name)]
+            alike = [name for name in sorted(self._by_start.get(word[:_START], ()))[:_MOST_ALIKE] if _alike(word, name)]
             codes.update(*(self._codes[name,] for name in alike))
         return codes
 
