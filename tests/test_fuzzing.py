@@ -11,7 +11,6 @@ from contextlib import suppress
 from pathlib import Path
 
 import pytest
-from saving import zipped
 from scripted import Scripted, facts, topics
 from team import Team
 
@@ -52,6 +51,12 @@ def mangled(data, chance):
         start = chance.randrange(len(data) + 1)
         data = data[:start] + chance.choice(BYTES) + data[start + chance.choice([0, 1, 2, 10, 1000]) :]
     return data
+
+
+def zipped(path, members):
+    with zipfile.ZipFile(path, "w", zipfile.ZIP_DEFLATED) as archive:
+        for name, data in members.items():
+            archive.writestr(name, data)
 
 
 @pytest.mark.parametrize("kind", WRITERS)
