@@ -15,9 +15,9 @@ from atom_memory.serialising import as_dict
 STORES = Path(__file__).with_name("stores")
 
 
-@pytest.fixture(params=range(1, schema.FORMAT_VERSION + 1))
+@pytest.fixture(params=sorted(folder.name for folder in STORES.glob("[0-9]*")))
 def folder(request):
-    return STORES / str(request.param)
+    return STORES / request.param
 
 
 @pytest.fixture(params=["sqlite", "postgres"])
@@ -72,11 +72,12 @@ def test_an_old_export_restores_whole(target, folder):
         assert_whole(host, folder)
 
 
-def test_the_tables_change_only_with_the_format_version(path):
-    am.open(path, embedder=None).close()
-    latest = shutil.copyfile(STORES / str(schema.FORMAT_VERSION) / "store.sqlite", path.with_name("latest.db"))
+def test_a_migrated_store_has_the_tables_of_a_new_one(path, folder):
+    migrated = shutil.copyfile(folder / "store.sqlite", path.with_name("migrated.db"))
+    for store in (path, migrated):
+        am.open(store, embedder=None).close()
     tables = "SELECT name, sql FROM sqlite_schema ORDER BY name"
-    assert sql(path, tables) == sql(latest, tables)
+    assert sql(path, tables) == sql(migrated, tables)
 
 
 def test_a_migration_commits_together_with_its_version(old, folder, monkeypatch):

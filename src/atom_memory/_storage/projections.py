@@ -83,7 +83,9 @@ def claim_span(transaction: Transaction, policy_id: int, span: int) -> bool:
     """False when another indexer has said that it is embedding these revisions."""
     transaction.policy_id = policy_id
     return bool(
-        transaction.query("INSERT INTO claims VALUES (?, ?) ON CONFLICT DO NOTHING RETURNING span", (policy_id, span))
+        transaction.query(
+            "INSERT INTO claims VALUES (?, ?, '', 0) ON CONFLICT DO NOTHING RETURNING span", (policy_id, span)
+        )
     )
 
 

@@ -6,9 +6,7 @@ from typing import NamedTuple
 from .._model.errors import StorageError
 
 APPLICATION_ID = int.from_bytes(b"Atom")
-FORMAT_VERSION = 1
-# By the version that they lead to, in the same SQL as the tables below.
-MIGRATIONS: dict[int, str] = {}
+FORMAT_VERSION = 2
 
 # Tables with small rows are WITHOUT ROWID, which stores them once instead of twice.
 SCHEMA = """
@@ -132,7 +130,7 @@ CREATE INDEX filled_blocks ON vectors (policy, block, embedder, filled);
 CREATE INDEX vector_feed ON vectors (policy, serial);
 
 CREATE TABLE claims (
-    policy BIGINT NOT NULL, span BIGINT NOT NULL,
+    policy BIGINT NOT NULL, span BIGINT NOT NULL, worker TEXT NOT NULL, lease_until BIGINT NOT NULL,
     PRIMARY KEY (policy, span)
 ) WITHOUT ROWID;
 """
@@ -141,6 +139,17 @@ CREATE TABLE claims (
 CREDENTIALS = (
     "CREATE TABLE credentials (digest TEXT NOT NULL PRIMARY KEY, created BIGINT NOT NULL, rights TEXT NOT NULL)"
 )
+
+# By the version that they lead to, in the same SQL as the tables above.
+MIGRATIONS: dict[int, str] = {
+    2: """
+DROP TABLE claims;
+CREATE TABLE claims (
+    policy BIGINT NOT NULL, span BIGINT NOT NULL, worker TEXT NOT NULL, lease_until BIGINT NOT NULL,
+    PRIMARY KEY (policy, span)
+) WITHOUT ROWID;
+""",
+}
 
 
 class Table(NamedTuple):
