@@ -159,7 +159,7 @@ def changed(line, **fields):
         (lambda lines: [lines[0], changed(lines[1], links=[["r", 999, None, "plain"]]), *lines[2:]], "past the end"),
         (lambda lines: [lines[0], changed(lines[1], state="superseded"), *lines[2:]], "successor"),
         (lambda lines: [changed(lines[0], position=2_000_000_000), *lines[1:]], "limit"),
-        (lambda lines: [changed(lines[0], version=2), *lines[1:]], "Upgrade"),
+        (lambda lines: [changed(lines[0], version=3), *lines[1:]], "Upgrade"),
         (lambda lines: ['{"text": "a chat message"}'], "use import"),
     ],
 )

@@ -51,11 +51,13 @@ def export_lines(store: Store, binding: Binding) -> Iterator[str]:
     # The archive's models load pydantic, which most programs never need.
     from .._archive import exporting
 
-    _, names = binding.reading()
+    subject, names = binding.reading()
     if names[0] != binding.write_policy and len(names) > 1:
         raise InvalidInput("An export holds one policy. Connect with that one as write_policy or in read_policies.")
     with store.db.read() as still:
-        yield from exporting.export_lines(still, read_policies(still, names[:1])[0])
+        yield from exporting.export_lines(
+            still, read_policies(still, names[:1])[0], None if binding.is_operator else subject
+        )
 
 
 def export(store: Store, binding: Binding, path: Target) -> None:

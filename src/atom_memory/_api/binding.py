@@ -16,6 +16,7 @@ class Binding:
     read_policies: tuple[str, ...] | None
     actor: Actor
     origin: int
+    is_operator: bool = False  # holds the store itself, and so sees what any subject has used
 
     def grant(self) -> Grant:
         grant = self.authority.resolve(self.auth)

@@ -168,7 +168,7 @@ def open(target: Target = MEMORY, *, policy: str = "default", **host_options: Un
 
 def _full_rights(policy: str) -> Binding:
     grant = Grant("user", [policy], [policy], can_ingest_source=True, can_purge=True)
-    return Binding(LocalAuthority(), grant, policy, None, "human", SOURCE)
+    return Binding(LocalAuthority(), grant, policy, None, "human", SOURCE, is_operator=True)
 
 
 def _default_embedder() -> Embedder | None:

@@ -61,9 +61,9 @@ def update_index(store: Store, names: Sequence[str], limit: int | None, progress
 def status_of(store: Store, policy: Policy) -> Status:
     index = store.indexes.caught_up(policy, vectors=False)
     with index.lock:
-        position = index.position
-        atoms = np.count_nonzero(index.frame.live[:position] & (index.columns["state"][:position] == ACTIVE))
-        revisions = np.count_nonzero(index.columns["present"][:position])
+        position, size = index.position, index.slots.size
+        atoms = np.count_nonzero(index.frame.live[:size] & (index.columns["state"][:size] == ACTIVE))
+        revisions = np.count_nonzero(index.columns["present"][:size])
     pending = 0 if store.space is None else Pending(store.db, policy, store.space).count
     stale = len(Log(store.db, policy.id).stale_heads(position))
     state: IndexState = "off" if store.space is None else "pending" if pending else "ready"

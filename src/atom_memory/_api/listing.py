@@ -6,17 +6,17 @@ from typing import Literal
 
 import numpy as np
 
-from .._index.arrays import Array
+from .._index.arrays import NONE
 from .._index.filters import matching
+from .._index.policy import PolicyIndex
 from .._model.atoms import Atom
 from .._model.checks import check_choice, check_count
 from .._model.inputs import Shown
 from .._model.results import Diagnostics, Page
 from .._model.revision import ACTIVE, RETIRED, SUPERSEDED, Revision
-from .._model.where import Where
+from .._model.where import Where, check_where
 from .._recall.hits import derived_state
 from .._recall.present import present, present_all
-from .._recall.scope import Scope
 from .._storage.snapshot import Snapshot
 from .cursors import read_cursor, write_cursor
 from .searching import receipt_for
@@ -39,31 +39,31 @@ def list_atoms(
     check_choice(state, "state", _STORED)
     identity, width = ("list", view.names, where, state, as_of, newest_first), len(view.policies)
     *positions, first_place, first = [0, 0] if cursor is None else read_cursor(identity, cursor, width + 2)
-    with view.scopes(view.indexes(vectors=False), where, None, as_of, positions or None) as scopes:
+    check_where(where, "where")
+    with view.held(view.indexes(vectors=False), as_of, positions or None) as held:
         heads = [
-            _heads(view, scope, where, state, newest_first, first if cursor and place == first_place else None)[
-                : limit + 1
-            ].tolist()
-            for place, scope in enumerate(scopes)
+            _heads(
+                view, *one, where, state, newest_first, first if cursor and place == first_place else None, limit + 1
+            )
+            for place, one in enumerate(held)
         ]
-
+    snapshots = [snapshot for _, snapshot in held]
     items: list[Atom] = []
     shown: list[tuple[int, Revision]] = []
     stale: list[str] = []
     room, next_cursor = limit, None
     for place in range(first_place, width):
-        snapshot, seqs = scopes[place].snapshot, heads[place]
-        rows = list(snapshot.rows(seqs[:room]).values())
+        snapshot = snapshots[place]
+        rows = list(snapshot.rows([seq for _, seq in heads[place][:room]]).values())
         stale += [row.ref for row in rows if snapshot.is_stale(row)]
         rows = [row for row in rows if snapshot.is_stale(row) == (state == "stale")]
         items += present_all(snapshot, rows, view.store.calendar)
         shown += [(place, row) for row in rows]
-        if len(seqs) > room:
-            following = seqs[room] if newest_first else int(scopes[place].index.columns["root"][seqs[room]])
-            next_cursor = write_cursor(identity, [*(scope.snapshot.position for scope in scopes), place, following])
+        if len(heads[place]) > room:
+            next_cursor = write_cursor(identity, [*(s.position for s in snapshots), place, heads[place][room][0]])
             break
-        room -= len(seqs)
-    receipt = receipt_for(view, scopes, [(place, row.seq) for place, row in shown])
+        room -= len(heads[place])
+    receipt = receipt_for(view, snapshots, [(place, row.seq) for place, row in shown])
     diagnostics = Diagnostics("off", derived_state([row for _, row in shown], len(stale)))
     return Page(items, stale, next_cursor, receipt, diagnostics)
 
@@ -98,19 +98,35 @@ def _by_snapshot(found: Sequence[tuple[Snapshot, Revision]]) -> dict[Snapshot, l
 
 
 def _heads(
-    view: View, scope: Scope, where: Where | None, state: ListedState, newest_first: bool, first: int | None
-) -> Array:
-    """From the root `first` upwards or, when newest first, from that seq downwards."""
-    snapshot, columns = scope.snapshot, scope.index.columns
-    allowed = scope.allowed
-    if state == "retired":
-        allowed = matching(scope.index, snapshot, where or Where(), view.store.calendar)
-    seqs = np.flatnonzero(allowed)
-    roots = columns["root"][seqs]
-    kept = (scope.frame.head[roots] == seqs) & (columns["state"][seqs] == _STORED[state])
-    if state == "stale":
-        kept &= np.isin(seqs, snapshot.log.stale_heads(snapshot.position))
-    if first is not None:
-        kept &= seqs <= first if newest_first else roots >= first
-    listed: Array = seqs[kept][::-1] if newest_first else seqs[kept][roots[kept].argsort(kind="stable")]
-    return listed
+    view: View,
+    index: PolicyIndex,
+    snapshot: Snapshot,
+    where: Where | None,
+    state: ListedState,
+    newest_first: bool,
+    first: int | None,
+    count: int,
+) -> list[tuple[int, int]]:
+    """The next heads, each as the seq that it is listed under and its own.
+
+    Atoms are listed under their roots from `first` upwards or, when newest first, under their heads downwards.
+    """
+    frame, columns, seqs = index.frame_at(snapshot.end), index.columns, index.slots.seqs
+    if newest_first:
+        ahead = range(frame.size if first is None else min(index.slots.before(first + 1), frame.size))[::-1]
+    else:
+        ahead = range(index.slots.before(first or 0), frame.size)
+    found: list[tuple[int, int]] = []
+    # Looks at ever longer stretches, so that a page costs what it passes over and not the whole policy.
+    length = 4 * count
+    while ahead and len(found) < count:
+        places = np.arange(ahead.start, ahead.start + ahead.step * min(length, len(ahead)), ahead.step)
+        ahead, length = ahead[length:], length * 8
+        heads = frame.head[columns["root"][places] if newest_first else places]
+        kept = (heads == places if newest_first else heads != NONE) & (columns["state"][heads] == _STORED[state])
+        places, heads = places[kept], heads[kept]
+        kept = matching(index, snapshot, where or Where(), view.store.calendar, heads)
+        if state == "stale":
+            kept &= np.isin(seqs[heads], snapshot.log.marked_stale(seqs[heads[kept]].tolist(), snapshot.position))
+        found += zip(seqs[places[kept][:count]].tolist(), seqs[heads[kept][:count]].tolist(), strict=True)
+    return found[:count]

@@ -5,15 +5,16 @@ from dataclasses import replace
 
 import numpy as np
 
+from .._commit.mirrors import blocked_by_purge
 from .._index import upkeep
 from .._index.filters import matching
 from .._lineage.erasure import doomed, spanning
 from .._model.checks import check_list
-from .._model.errors import ErasurePending, InvalidInput
+from .._model.errors import ErasurePending
 from .._model.periods import CONSOLIDATE, EXTRACT, MESSAGE
 from .._model.results import PurgeReport
 from .._model.revision import Revision
-from .._model.where import Where
+from .._model.where import Where, check_purge_filter
 from .._storage import erasing, tombstones
 from .._storage.log import Log
 from .._storage.periods import PeriodChanges, Periods
@@ -21,22 +22,26 @@ from .._storage.policies import ABSENT, Policy, lock_policy, read_policies
 from .._storage.snapshot import Snapshot
 from .binding import Binding
 from .store import Store
+from .tokens import drop_policy_from_tokens
 
 
 def purge(store: Store, binding: Binding, target: str | Sequence[str] | Where, dry_run: bool) -> PurgeReport:
     _, name = binding.writing(reads=True, purges=True)
     [selected_in] = read_policies(store.db, [name])
+    threads: Sequence[str] = ()
+    ids: Sequence[str] = ()
     if isinstance(target, Where):
-        roots, blocked = _matching_roots(store, selected_in, target), _named_messages(target, name)
+        check_purge_filter(target)
+        roots, (threads, ids) = _matching_roots(store, selected_in, target), _named_messages(target, name)
     else:
         snapshot = Snapshot(store.db, selected_in)
         snapshot.preload_refs(refs := check_list(target, "What to purge"))
-        roots, blocked = {snapshot.require(ref).root for ref in refs}, set()
+        roots = {snapshot.require(ref).root for ref in refs}
     if dry_run:
         return _report(Periods(store.db, selected_in.id), doomed(Log(store.db, selected_in.id), roots), dry_run)
 
     report = PurgeReport([], dry_run)
-    if roots or blocked:
+    if roots or ids:
         with store.db.write(name, erasing=True) as transaction:
             policy = lock_policy(transaction, name)
             rows = doomed(Log(transaction, policy.id), roots if policy.id == selected_in.id else ())
@@ -44,36 +49,33 @@ def purge(store: Store, binding: Binding, target: str | Sequence[str] | Where, d
             report = _report(periods, rows, dry_run)
             periods.erase({row.root for row in rows}, {row.seq for row in rows})
             erasing.erase_revisions(transaction, policy, rows)
-            blocked.update((row.thread, row.message_id) for row in rows if row.message_id)
-            tombstones.block(transaction, policy.id, blocked)
+            tombstones.block(transaction, policy.id, {name for row in rows for name in blocked_by_purge(row)})
+            tombstones.block_pairs(transaction, policy.id, threads, ids)
             upkeep.erase(transaction, policy, [row.seq for row in rows])
     return _scrubbed(store, report)
 
 
 def _matching_roots(store: Store, policy: Policy, where: Where) -> set[int]:
     """An atom goes when any of its revisions matches, retired or not."""
-    if where.empty:
-        raise InvalidInput("An empty Where would purge everything. Give it a condition, or call purge_policy.")
     index = store.indexes.caught_up(policy, vectors=False)
     with index.lock:
-        snapshot, columns = Snapshot(store.db, policy, index.position), index.columns
-        roots = set(columns["root"][np.flatnonzero(matching(index, snapshot, where, store.calendar))].tolist())
+        snapshot, columns, seqs = Snapshot(store.db, policy, index.position), index.columns, index.slots.seqs
+        roots = set(seqs[columns["root"][np.flatnonzero(matching(index, snapshot, where, store.calendar))]].tolist())
         if not where.text:
             return roots
-        seqs = np.flatnonzero(matching(index, snapshot, replace(where, text=None), store.calendar))
-        messages = columns["message"][seqs]
-        split = set(messages[messages != columns["root"][seqs]].tolist()) - roots
+        slots = np.flatnonzero(matching(index, snapshot, replace(where, text=None), store.calendar))
+        messages = columns["message"][slots]
+        split = set(seqs[messages[messages != columns["root"][slots]]].tolist()) - roots
     return roots | set(spanning(snapshot.log, sorted(split), where.text))
 
 
-def _named_messages(where: Where, policy: str) -> set[tuple[str, str]]:
-    """A deletion can arrive before the message that it deletes."""
-    if not replace(where, thread=None, message_id=None, policy=None).empty:
-        return set()
-    if (policies := where.values("policy")) is not None and policy not in policies:
-        return set()
+def _named_messages(where: Where, policy: str) -> tuple[Sequence[str], Sequence[str]]:
+    """The threads and ids to block, since a deletion can arrive before the message that it deletes."""
+    policies = where.values("policy") or [policy]
+    if policy not in policies or not replace(where, thread=None, message_id=None, policy=None).empty:
+        return (), ()
     threads = where.values("thread")
-    return {(t, id) for t in (("",) if threads is None else threads) for id in where.values("message_id") or ()}
+    return [""] if threads is None else threads, where.values("message_id") or ()
 
 
 def purge_policy(store: Store, binding: Binding, dry_run: bool) -> PurgeReport:
@@ -85,6 +87,7 @@ def purge_policy(store: Store, binding: Binding, dry_run: bool) -> PurgeReport:
         refs = Log(transaction, policy.id).all_refs()
         if policy.id != ABSENT:
             erasing.erase_policy(transaction, policy.id)
+        drop_policy_from_tokens(transaction, name)
     store.indexes.forget(name)
     return _scrubbed(store, PurgeReport(refs, dry_run))
 

@@ -5,9 +5,11 @@ from collections.abc import Iterable
 import numpy as np
 
 from .._commit.cutting import Waiting
+from .._index.arrays import Array
 from .._model.periods import MESSAGE, STEPS, BacklogStatus, Failure
 from .._model.revision import ACTIVE
 from .._model.where import Where
+from .._recall.scope import Scope
 from .._storage.periods import Periods
 from .view import View
 
@@ -16,16 +18,21 @@ def waiting(view: View, roots: Iterable[int], where: Where | None) -> list[Waiti
     """Those of these atoms that are active and match. `view` is of one policy."""
     with view.scopes(view.indexes(vectors=False), where) as [scope]:
         columns = scope.index.columns
-        heads = scope.frame.head.take(np.fromiter(roots, np.intp), mode="clip")
+        heads = _heads(scope, roots)
         heads = heads[scope.allowed[heads] & (columns["state"][heads] == ACTIVE)]
-        values = (columns[name][heads].astype(np.int64).tolist() for name in ("time", "root", "thread", "size"))
-        return list(map(Waiting, *values))
+        values = (columns["time"][heads], scope.slots.seqs[scope.roots(heads)], columns["thread"][heads])
+        return list(map(Waiting, *(column.astype(np.int64).tolist() for column in (*values, columns["size"][heads]))))
+
+
+def _heads(scope: Scope, roots: Iterable[int]) -> Array:
+    heads: Array = scope.frame.head[scope.slots.of(list(roots))]
+    return heads
 
 
 def _count_messages(view: View, roots: Iterable[int], where: Where | None) -> int:
     passages = [message.root for message in waiting(view, roots, where)]
     with view.scopes(view.indexes(vectors=False), None) as [scope]:
-        return len(np.unique(scope.index.columns["message"][scope.frame.head[passages]]))
+        return len(np.unique(scope.index.columns["message"][_heads(scope, passages)]))
 
 
 def backlog_status(view: View, where: Where | None) -> BacklogStatus:

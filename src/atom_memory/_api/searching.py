@@ -25,6 +25,7 @@ from .._recall.ranking import Hit, Ranked, rank
 from .._recall.render import Renderer
 from .._recall.reranking import rerank
 from .._recall.scope import Scope
+from .._storage.snapshot import Snapshot
 from .cursors import read_cursor, write_cursor
 from .regenerating import regenerator
 from .view import View
@@ -139,7 +140,7 @@ def search(view: View, question: Question, limit: int, cursor: str | None) -> Pa
         _atoms(view, scopes, [(hit.scope, row, hit) for hit, row in found]),
         [row.ref for row in stale],
         write_cursor(identity, [*positions, *(n for key in passed for n in key)]) if more else None,
-        receipt_for(view, scopes, [(hit.scope, row.seq) for hit, row in found]),
+        receipt_for(view, [scope.snapshot for scope in scopes], [(hit.scope, row.seq) for hit, row in found]),
         searching.diagnostics([row for _, row in found], len(stale)),
     )
 
@@ -202,7 +203,12 @@ def read(
         budget.used,
         [row.ref for row in packed.stale.values()],
         packed.omitted,
-        receipt_for(view, scopes, shown, [entry.key for entry in entries if entry.earlier] + temporary),
+        receipt_for(
+            view,
+            [scope.snapshot for scope in scopes],
+            shown,
+            [entry.key for entry in entries if entry.earlier] + temporary,
+        ),
         searching.diagnostics([entry.row for entry in entries], len(packed.stale), len(temporary)),
     )
 
@@ -211,8 +217,9 @@ def _pinned(view: View, scopes: Sequence[Scope], pinned: Where | None, exclude: 
     """Newest first."""
     parts = [(np.empty(0, np.intp),) * 3]
     for place, scope in enumerate(scopes if pinned is not None else ()):
-        seqs = np.flatnonzero(Scope.of(scope.index, scope.snapshot, view.store.calendar, pinned, exclude).allowed)[::-1]
-        parts.append((np.full(len(seqs), place), seqs, scope.index.columns["size"][seqs]))
+        allowed = Scope.of(scope.index, scope.snapshot, view.store.calendar, pinned, exclude).allowed
+        slots = np.flatnonzero(allowed)[::-1]
+        parts.append((np.full(len(slots), place), scope.slots.seqs[slots], scope.index.columns["size"][slots]))
     places, seqs, sizes = map(np.concatenate, zip(*parts, strict=True))
     return Ranked(np.zeros(len(seqs)), places, seqs, np.zeros(len(seqs)), sizes)
 
@@ -229,14 +236,14 @@ def _atoms(view: View, scopes: Sequence[Scope], found: Sequence[tuple[int, Revis
     ]
 
 
-def receipt_for(view: View, scopes: Sequence[Scope], keys: Sequence[Key], past: Sequence[Key] = ()) -> Receipt:
+def receipt_for(view: View, snapshots: Sequence[Snapshot], keys: Sequence[Key], past: Sequence[Key] = ()) -> Receipt:
     shown = [
         Shown(
-            scope.snapshot.policy.id,
-            scope.snapshot.position,
+            snapshot.policy.id,
+            snapshot.position,
             tuple(seq for of, seq in keys if of == place),
             tuple(seq for of, seq in past if of == place),
         )
-        for place, scope in enumerate(scopes)
+        for place, snapshot in enumerate(snapshots)
     ]
     return view.receipt(shown)

@@ -11,6 +11,7 @@ from .._model.checks import to_json
 from .._model.errors import AccessDenied, NotFound
 from .._model.rights import Grant
 from .._storage import credentials
+from .._storage.database import Transaction
 from .store import Store
 
 _ID_LENGTH = 12
@@ -62,3 +63,15 @@ class Tokens:
             IssuedToken(digest[:_ID_LENGTH], self._store.calendar.decode(created, 0), Grant(**json.loads(rights)))
             for digest, created, rights in credentials.every(self._store.db)
         ]
+
+
+def drop_policy_from_tokens(transaction: Transaction, policy: str) -> None:
+    """Leaves the name in no token. One that has no other policy, or whose subject is that name, is revoked."""
+    for digest, rights in credentials.containing(transaction, to_json(policy)):
+        grant = Grant(**json.loads(rights))
+        if policy in (*grant.read, *grant.write):
+            read, write = ([name for name in names if name != policy] for names in (grant.read, grant.write))
+            if (read or write) and grant.subject != policy:
+                credentials.change(transaction, digest, to_json(vars(grant) | {"read": read, "write": write}))
+            else:
+                credentials.remove(transaction, digest)

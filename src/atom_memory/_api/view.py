@@ -66,27 +66,35 @@ class View:
         as_of: datetime | None = None,
         positions: Sequence[int] | None = None,
     ) -> Iterator[list[Scope]]:
-        """Holds the indexes still. `positions` come from a cursor."""
         check_where(where, "where")
         check_where(exclude, "exclude")
+        with self.held(indexes, as_of, positions) as held:
+            yield [Scope.of(index, snapshot, self.store.calendar, where, exclude) for index, snapshot in held]
+
+    @contextmanager
+    def held(
+        self, indexes: Sequence[PolicyIndex], as_of: datetime | None, positions: Sequence[int] | None
+    ) -> Iterator[list[tuple[PolicyIndex, Snapshot]]]:
+        """Holds the indexes still, and gives each with its snapshot. `positions` come from a cursor."""
         calendar = self.store.calendar
         time = None if as_of is None else calendar.encode(as_of, "as_of")[0]
         with ExitStack() as locks:
             for _, index in sorted(zip(self.names, indexes, strict=True), key=lambda pair: pair[0]):
                 locks.enter_context(index.lock)
-            scopes = []
+            held = []
             for place, (policy, index) in enumerate(zip(self.policies, indexes, strict=True)):
                 position = index.position if positions is None else min(positions[place], index.position)
-                if time is None:
-                    snapshot = self.snapshot(policy, position)
-                else:
-                    snapshot = Snapshot(self.store.db, policy, min(position, index.position_at(time)))
+                if time is not None and positions is None:
+                    position = index.position_at(time, calendar.now()[0])
+                snapshot = (
+                    self.snapshot(policy, position) if time is None else Snapshot(self.store.db, policy, position)
+                )
                 if snapshot.staged:
                     if position != index.position:
                         raise expired()
                     index = index.with_staged(snapshot.staged)
-                scopes.append(Scope.of(index, snapshot, calendar, where, exclude))
-            yield scopes
+                held.append((index, snapshot))
+            yield held
 
 
 def _find(snapshots: Sequence[Snapshot], ref: str) -> tuple[Snapshot, Revision]:

@@ -8,7 +8,7 @@ from .._commit.batch import change_ids, stage_batch
 from .._commit.blobs import describe_blob
 from .._commit.commit import commit, operation_key, replay
 from .._commit.intents import Intent, check_change
-from .._commit.messages import Incoming, check_message, stage_messages
+from .._commit.messages import Incoming, check_message, stage_messages, with_passages
 from .._commit.stage import Producer, Stage
 from .._model.atoms import Atom
 from .._model.changes import ContentOptions, Create
@@ -94,17 +94,22 @@ def ingest_blob(
     def save(transaction: Transaction, stage: Stage) -> None:
         save_blob(transaction, stage.base.policy.id, stage.snapshot.staged[0].root, data)
 
-    return write_intents(store, binding, [intent], idempotency_key, save).changes["0"]
+    [atom] = write_intents(store, binding, [intent], idempotency_key, save).changes.values()
+    return atom
 
 
 def ingest(store: Store, binding: Binding, messages: Iterable[Any], embed: bool, dry_run: bool) -> IngestReport:
-    binding.writing(ingests=True)
+    name = binding.writing(ingests=True)[1]
+    may_read = name in binding.grant().read
     checked: Iterable[Incoming] = check_messages(store, messages)
     if isinstance(messages, Sequence):
         checked = list(checked)
     outcomes: Counter[str] = Counter()
     indexing: IndexState = "off" if store.space is None else "ready"
+    received: Counter[str] = Counter()
     for batch in _batches(checked):
+        if not may_read:
+            received.update("deleted" if m.deleted else "added" if m.text.strip() else "empty" for m in batch)
         producer, name = binding.writing(ingests=True)
         if dry_run:
             snapshot = Snapshot(store.db, read_policies(store.db, [name])[0])
@@ -117,6 +122,9 @@ def ingest(store: Store, binding: Binding, messages: Iterable[Any], embed: bool,
         wanted = embed and indexing != "pending"
         if index_commit(store, stage.base.policy, after, stage.snapshot.staged, embed=wanted) == "pending":
             indexing = "pending"
+    if not may_read:
+        # Whether a message was known would confirm a guess at its text, so the report tells only what was sent.
+        outcomes, indexing = received, "off" if store.space is None else "pending"
     added, revised, unchanged, retired = (
         outcomes.pop(name, 0) for name in ("added", "revised", "unchanged", "deleted")
     )
@@ -136,12 +144,17 @@ def check_messages(store: Store, messages: Iterable[Any]) -> Iterator[Incoming]:
 def _batches(messages: Iterable[Incoming]) -> Iterator[list[Incoming]]:
     """Bounded, so that a long import neither fills the memory nor keeps other writers waiting."""
     batch: list[Incoming] = []
-    characters = 0
+    characters, is_full = 0, False
     for message in messages:
-        batch.append(message)
-        characters += len(message.text)
-        if len(batch) == _MESSAGES_AT_ONCE or characters >= _CHARACTERS_AT_ONCE:
+        # Messages that were one under their former id stay together, since that id's tombstone is used only once.
+        if is_full and message.former_id != batch[-1].former_id:
             yield batch
             batch, characters = [], 0
+        batch.append(with_passages(message))
+        characters += len(message.text)
+        is_full = len(batch) >= _MESSAGES_AT_ONCE or characters >= _CHARACTERS_AT_ONCE
+        if is_full and not (message.former_id and len(batch) < 2 * _MESSAGES_AT_ONCE):
+            yield batch
+            batch, characters, is_full = [], 0, False
     if batch:
         yield batch

@@ -23,16 +23,13 @@ def storage_problems(db: Executor, policy: Policy) -> Iterator[str]:
     blobs: dict[int, int] = {}
     cited: set[tuple[int, int]] = set()
     records: set[int] = set()
-    pointers = committed = 0
+    pointers = 0
     for row in Log(db, policy.id).between(0, policy.position):
         root_of[row.seq] = row.root
         if row.root > row.seq or root_of.get(row.root) != row.root or (row.root == row.seq and row.state == RETIRED):
             yield f"revision {row.ref} has no first revision"
-        if not committed <= row.committed <= policy.committed and committed:
-            yield f"revision {row.ref} was committed out of order"
         if any(seq >= policy.position for seq in _targets(row)):
             yield f"revision {row.ref} points past the end of the log"
-        committed = row.committed
         pointers += sum(hash((kind, target, row.root, row.seq, role)) for kind, target, role in pointers_of(row))
         cited.update((cite.seq, cite.root) for cite in row.cites)
         records.update(() if row.record is None else [row.record])
@@ -131,5 +128,5 @@ def _contents(segment: Segment) -> list[object]:
     """Names are numbered differently after a purge, so they are compared as strings."""
     names = np.array(segment.names, object)
     columns = [names[column] if name in NAMED else column for name, column in segment.columns.items()]
-    arrays = [*columns, segment.links[:, [0, 1, 3]], names[segment.links[:, 2]], *segment.postings]
+    arrays = [segment.seqs, *columns, segment.links[:, [0, 1, 3]], names[segment.links[:, 2]], *segment.postings]
     return [array.tolist() for array in arrays]

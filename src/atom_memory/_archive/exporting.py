@@ -11,15 +11,18 @@ from .._storage.records import Records
 from .lines import FORMAT, TABLE_LINES, VERSION, End, RecordLine, RevisionLine
 
 
-def export_lines(db: Executor, policy: Policy) -> Iterator[str]:
-    """`db` must hold still, as a read transaction does. The last line counts the others, to expose a cut-off file."""
+def export_lines(db: Executor, policy: Policy, subject: str | None) -> Iterator[str]:
+    """`db` must hold still, as a read transaction does. The last line counts the others, to expose a cut-off file.
+
+    With a `subject`, what other subjects have used is left out.
+    """
     count = 0
-    for count, line in enumerate(_contents(db, policy), 1):  # noqa: B007
+    for count, line in enumerate(_contents(db, policy, subject), 1):  # noqa: B007
         yield line
     yield End(type="end", lines=count).model_dump_json()
 
 
-def _contents(db: Executor, policy: Policy) -> Iterator[str]:
+def _contents(db: Executor, policy: Policy, subject: str | None) -> Iterator[str]:
     head = {"policy": policy.name, "position": policy.position, "committed": policy.committed}
     yield to_json({"format": FORMAT, "version": VERSION, **head})
     for row in Log(db, policy.id).between(0, policy.position):
@@ -29,4 +32,6 @@ def _contents(db: Executor, policy: Policy) -> Iterator[str]:
     for kind in TABLE_LINES:
         columns = kind.columns()
         for values in tables.scan(db, policy.id, kind.table, columns, kind.key):
-            yield kind(**dict(zip(columns, values, strict=True))).model_dump_json()
+            line = kind(**dict(zip(columns, values, strict=True)))
+            if subject is None or line.is_open_to(subject):
+                yield line.model_dump_json()

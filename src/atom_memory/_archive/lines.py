@@ -3,7 +3,7 @@
 import json
 from typing import Annotated, Any, ClassVar, Literal
 
-from pydantic import AfterValidator, BaseModel, ConfigDict, Field, JsonValue, TypeAdapter
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, JsonValue, TypeAdapter
 
 from .._model.atoms import Origin
 from .._model.checks import check_metadata, check_string, check_text, to_json
@@ -12,9 +12,11 @@ from .._model.refs import parse_ref
 from .._model.revision import ORIGINS, Revision
 from .._model.times import DAY
 from .._storage.records import Record
+from .._storage.tombstones import shortened
+from .._storage.uses import is_event_of
 
 FORMAT = "atom-memory-export"
-VERSION = 1
+VERSION = 2
 
 Seq = Annotated[int, Field(ge=0, lt=2**31 - 64)]
 Int64 = Annotated[int, Field(ge=-(2**63), lt=2**63)]
@@ -149,6 +151,9 @@ class TableLine(Line):
     def columns(cls) -> list[str]:
         return [name for name in cls.model_fields if name != "type"]
 
+    def is_open_to(self, subject: str) -> bool:
+        return True
+
 
 class Stale(TableLine):
     table, key = "stale", 1
@@ -167,9 +172,11 @@ class Chunk(TableLine):
 
 
 class Tombstone(TableLine):
-    table, key = "tombstones", 1
+    table, key = "tombstones", 2
     type: Literal["tombstone"] = "tombstone"
-    digest: Text
+    # Version 1 wrote longer digests, in hexadecimal.
+    digest: Annotated[Int64, BeforeValidator(lambda digest: shortened(digest) if isinstance(digest, str) else digest)]
+    grid: Int64 = 0
 
 
 class Operation(TableLine):
@@ -186,6 +193,9 @@ class Use(TableLine):
     root: Seq
     event: bytes
 
+    def is_open_to(self, subject: str) -> bool:
+        return is_event_of(subject, self.event)
+
 
 class UseLevel(TableLine):
     table, key = "use_levels", 2
@@ -194,6 +204,9 @@ class UseLevel(TableLine):
     subject: Text
     level: Annotated[float, Field(ge=0, le=1)]
     time: Time
+
+    def is_open_to(self, subject: str) -> bool:
+        return subject == self.subject
 
 
 class PeriodLine(TableLine):

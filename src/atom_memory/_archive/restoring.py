@@ -18,7 +18,7 @@ from .checking import storage_problems
 from .lines import ANY_LINE, FORMAT, VERSION, AnyLine, End, Header, RecordLine, RevisionLine, TableLine
 
 LINE_BYTES = 64 << 20
-# The index keeps a slot for every purged revision, so a tiny file must not claim billions of them.
+# Some work grows with the length of the log, gaps included, so a tiny file must not claim billions of them.
 MOST_PURGED = 20_000_000
 _LINES_AT_ONCE = 256
 

@@ -4,8 +4,8 @@ from hashlib import sha256
 
 from .._model.checks import check_count, check_name, to_json
 from .._model.errors import InvalidInput
+from .._model.passages import PASSAGE_CHARACTERS
 from .._model.settings import Limits
-from .messages import PASSAGE_CHARACTERS
 
 
 def describe_blob(data: object, media_type: str, limits: Limits) -> tuple[str, str]:

@@ -8,7 +8,7 @@ from .._lineage.outdating import reach_of
 from .._lineage.tokens import verify
 from .._model.errors import IdempotencyConflict, ReplayPurged
 from .._model.revision import Revision
-from .._storage import log, policies, records
+from .._storage import log, policies, records, tombstones
 from .._storage.database import Transaction
 from .._storage.periods import PeriodChanges
 from .._storage.policies import Policy
@@ -22,6 +22,9 @@ def commit(transaction: Transaction, stage: Stage) -> Policy:
     policy = base.policy
     for seq, edited in stage.edits.items():
         log.note_edit(transaction, policy.id, seq, edited)
+    if stage.unblocking:
+        tombstones.unblock(transaction, policy.id, stage.unblocking)
+        tombstones.block(transaction, policy.id, stage.blocking)
     if not rows:
         return policy
     for token in stage.witnesses.values():
@@ -40,7 +43,7 @@ def commit(transaction: Transaction, stage: Stage) -> Policy:
     if changes or causes:
         _requeue_periods(PeriodChanges(transaction, policy.id), changes, causes)
     weight = policy.weight + sum(map(weight_of, rows))
-    policy = policy._replace(position=stage.snapshot.end, committed=stage.committed, weight=weight)
+    policy = policy._replace(position=stage.snapshot.end, committed=stage.now, weight=weight)
     policies.save_policy(transaction, policy)
     return policy
 

@@ -1,35 +1,71 @@
 """Stages chat messages: new ones are added, edited ones revised, and known ones left alone."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
-from functools import cache
-from typing import TYPE_CHECKING, Any, NamedTuple
+from itertools import count
+from typing import Any, NamedTuple
 
 from .._model.changes import Message
 from .._model.checks import check_count, check_label, check_name, check_string, to_json
 from .._model.errors import InvalidInput
+from .._model.passages import PASSAGE_CHARACTERS, passages_of
 from .._model.revision import ACTIVE, PLAIN, RETIRED, Revision, StoredLink
 from .._model.settings import Limits
 from .._model.times import Calendar
-from .._storage.tombstones import blocked
+from .._storage.tombstones import Identity, blocked
 from .intents import check_values, digest_of
+from .mirrors import is_mirrored, line_names, without_lines
 from .stage import Stage
 
-if TYPE_CHECKING:
-    from semantic_text_splitter import TextSplitter
-
-PASSAGE_CHARACTERS = 800
 REPLY_ROLE = "reply_to"
 _SHARED = ("time", "utc_offset", "author", "author_id", "thread_name", "metadata")
-Identity = tuple[str, str]  # thread and id
 
 
 class Incoming(NamedTuple):
+    """A checked message. `passages` are cut before the write lock is taken, by `with_passages`."""
+
     text: str
     identity: Identity
     links: Sequence[tuple[str, str]]  # role and id
     values: dict[str, Any]
     deleted: bool
+    former_id: str
+    passages: Sequence[str] = ()
+
+
+def with_passages(message: Incoming) -> Incoming:
+    return message._replace(passages=passages_of(message.text)) if len(message.text) > PASSAGE_CHARACTERS else message
+
+
+class Known:
+    """What is stored or staged for one message."""
+
+    __slots__ = ("active", "digests", "heads", "hidden", "last_edit")
+
+    def __init__(self) -> None:
+        self.heads: dict[int, Revision] = {}  # by the passage's number
+        self.active: set[int] = set()
+        self.hidden: set[int] = set()  # retired or superseded here, and not by an edit at the source
+        self.digests: set[int | None] = set()
+        self.last_edit: int | None = None
+
+    def note(self, row: Revision) -> None:
+        """Takes each passage's revisions in order."""
+        part = row.part or 0
+        self.heads[part] = row
+        self.digests.add(row.digest)
+        if row.edited is not None:
+            self.last_edit = row.edited if self.last_edit is None else max(row.edited, self.last_edit)
+        self.active.discard(part)
+        self.hidden.discard(part)
+        if row.state == ACTIVE:
+            self.active.add(part)
+        elif "surplus" not in row.extra:
+            self.hidden.add(part)
+
+    @property
+    def text(self) -> str:
+        return "".join(self.heads[part].text for part in sorted(self.active))
 
 
 def check_message(message: object, limits: Limits, calendar: Calendar) -> Incoming:
@@ -47,125 +83,168 @@ def check_message(message: object, limits: Limits, calendar: Calendar) -> Incomi
         check_count(len(message.links), "The number of links", 0, limits.links)
         links += [(check_name(role, "A link's role"), _id(id, "A link's id")) for role, id in message.links.items()]
     identity = (values.get("thread", ""), values["message_id"])
-    return Incoming("" if message.deleted else text, identity, links or (), values, bool(message.deleted))
+    former_id = "" if message.former_id is None else _id(message.former_id, "former_id")
+    return Incoming("" if message.deleted else text, identity, links or (), values, bool(message.deleted), former_id)
 
 
 def _id(value: object, what: str) -> str:
     return check_label(str(value) if type(value) is int else value, what)
 
 
-@cache
-def _splitter() -> "TextSplitter":
-    from semantic_text_splitter import TextSplitter
-
-    return TextSplitter(PASSAGE_CHARACTERS, trim=False)
-
-
-def passages_of(text: str) -> list[str]:
-    """They join to the whole text, and none is blank."""
-    if len(text) <= PASSAGE_CHARACTERS:
-        return [text]
-    pieces: list[list[str]] = [[]]
-    has_text = False
-    for chunk in _splitter().chunks(text):
-        if has_text and not chunk.isspace():
-            pieces.append([])
-        pieces[-1].append(chunk)
-        has_text = has_text or not chunk.isspace()
-    return ["".join(piece) for piece in pieces]
-
-
 def stage_messages(stage: Stage, messages: Sequence[Incoming]) -> Counter[str]:
     """Counts each message as added, revised, deleted or unchanged, or under the reason why it was skipped."""
-    known = _stored(stage, messages)
-    snapshot = stage.snapshot
-    purged = blocked(snapshot.log.db, snapshot.policy, [m.identity for m in messages if m.identity[1]])
+    stored, purged = _stored(stage, messages), _purged(stage, messages)
     outcomes: Counter[str] = Counter()
     linking = []
     for message in messages:
-        rows = known.setdefault(message.identity, []) if message.identity[1] else []
-        if message.deleted and rows:
-            outcome = _update(stage, message, rows)
+        known = stored.get(message.identity) or Known()
+        if message.deleted and known.heads:
+            outcome = _delete(stage, message, known)
         elif not message.text or message.text.isspace():
             outcome = "empty"
-        elif message.identity in purged:
+        elif (unpurged := _unpurged(message, known, purged) if purged else message) is None:
             outcome = "purged"
-        elif rows:
-            outcome = _update(stage, message, rows)
+        elif known.heads:
+            outcome = _edit(stage, unpurged, known)
         else:
             outcome = "added"
-            _stage_passages(stage, message, {}, rows)
+            _stage_passages(stage, unpurged, unpurged.passages or [unpurged.text], known)
+            if message.identity[1]:
+                stored[message.identity] = known
             if message.links:
-                linking.append((rows[0].root, message))
+                linking.append((known.heads[0].root, message))
         outcomes[outcome] += 1
-
     # Last of all, since an export that runs from new to old has the reply first.
     for root, message in linking:
-        targets = [(role, known.get((message.identity[0], id))) for role, id in message.links]
-        links = [StoredLink(role, rows[0].root, None, PLAIN) for role, rows in targets if rows and rows[0].root != root]
-        if links and (head := snapshot.head(root)) is not None:
-            snapshot.stage(head._replace(links_json=to_json(links)))
+        targets = [(role, stored.get((message.identity[0], id))) for role, id in message.links]
+        roots = [(role, target.heads[0].root) for role, target in targets if target]
+        links = [StoredLink(role, target, None, PLAIN) for role, target in roots if target != root]
+        if links and (head := stage.snapshot.head(root)) is not None:
+            stage.snapshot.stage(head._replace(links_json=to_json(links)))
     return outcomes
 
 
-def _stored(stage: Stage, messages: Sequence[Incoming]) -> dict[Identity, list[Revision]]:
-    """Every revision of the messages that these are or link to, in order."""
+def _stored(stage: Stage, messages: Sequence[Incoming]) -> dict[Identity, Known]:
+    """The messages that these are or link to."""
     threads: dict[str, set[str]] = {}
     for message in messages:
         thread, id = message.identity
         threads.setdefault(thread, set()).add(id)
         if message.links:
             threads[thread].update(target for _, target in message.links)
-    known: dict[Identity, list[Revision]] = {}
-    for thread, ids in threads.items():
-        for row in sorted(stage.base.log.of_messages(thread, ids)):
-            known.setdefault((thread, row.message_id), []).append(row)
-    return known
+    rows = [row for thread, ids in threads.items() for row in sorted(stage.base.log.of_messages(thread, ids))]
+    stored: dict[Identity, Known] = defaultdict(Known)
+    for row in rows:
+        stored[row.thread, row.message_id].note(row)
+    # A revision by hand may have moved a passage to another thread, where the look-up above does not see it.
+    heads = stage.snapshot.heads({row.root for row in rows})
+    for known in stored.values():
+        for last in list(known.heads.values()):
+            if heads.get(last.root, last).seq != last.seq:
+                known.note(heads[last.root])
+    return dict(stored)
 
 
-def _update(stage: Stage, message: Incoming, rows: list[Revision]) -> str:
-    heads = {head.part or 0: head for head in stage.snapshot.heads({row.root for row in rows}).values()}
-    if any(head.state != ACTIVE and "surplus" not in head.extra for head in heads.values()):
-        return "retired"
+def _purged(stage: Stage, messages: Sequence[Incoming]) -> set[Identity]:
+    """The ids and lines of these messages that a purge has blocked."""
+    snapshot, names = stage.snapshot, set[Identity]()
+    for message in messages if snapshot.policy.purges else ():
+        thread, id = message.identity
+        names.update((thread, name) for name in (id, message.former_id) if name)
+        if is_mirrored(message.values.get("metadata")):
+            names |= line_names(thread, message.text)
+    purged = blocked(snapshot.log.db, snapshot.policy, names)
+    # Format version 1 blocked a place in a mirrored file. The lines that stand there now are blocked in its stead.
+    for message in messages if purged else ():
+        thread = message.identity[0]
+        if (thread, message.former_id) in purged and is_mirrored(message.values.get("metadata")):
+            stage.unblocking.add((thread, message.former_id))
+            stage.blocking |= line_names(thread, message.text)
+    return purged | stage.blocking
+
+
+def _unpurged(message: Incoming, known: Known, purged: set[Identity]) -> Incoming | None:
+    """What may be stored of a message."""
+    thread = message.identity[0]
+    if message.identity in purged or (thread, message.former_id) in purged:
+        return None
+    if not is_mirrored(metadata := message.values.get("metadata")):
+        return message
+    # A line that this passage has already is its own, even if a purged passage had the same.
+    lines = (line_names(thread, message.text) & purged) - line_names(thread, known.text)
+    if (text := without_lines(thread, message.text, metadata or "", lines)) == message.text:
+        return message
+    return with_passages(message._replace(text=text, passages=())) if text else None
+
+
+def _delete(stage: Stage, message: Incoming, known: Known) -> str:
+    """A deletion that says nothing of its time is the latest word."""
     edited = message.values.get("edited")
-    last_edit = max((row.edited for row in rows if row.edited is not None), default=None)
+    if not known.active:
+        return "retired" if known.hidden else "unchanged"
+    if edited is not None and known.last_edit is not None and edited < known.last_edit:
+        return "unchanged"
+    _stage_passages(stage, message, [], known)
+    return "deleted"
+
+
+def _edit(stage: Stage, message: Incoming, known: Known) -> str:
+    if known.hidden and not known.active:
+        return "retired"
+    edited, last_edit = message.values.get("edited"), known.last_edit
     is_newer = edited is not None and (last_edit is None or edited > last_edit)
     is_older = last_edit is not None and (edited is None or edited < last_edit)
-    digest = digest_of(message.text)
-    if is_older or (not is_newer and any(row.digest == digest for row in rows)):
+    if is_older or (not is_newer and digest_of(message.text) in known.digests):
         return "unchanged"
-    if message.text == "".join(heads[part].text for part in sorted(heads) if heads[part].state == ACTIVE):
+    text, passages = message.text, message.passages or [message.text]
+    if known.hidden:
+        text = _without_hidden(text, known)
+        passages = passages_of(text) if text.strip() else []
+    if text == known.text:
         if is_newer:
-            rows.append(_note_edit(stage, heads[0], message.values["edited"]))
+            _note_edit(stage, known, message.values["edited"])
         return "unchanged"
-    _stage_passages(stage, message, heads, rows)
-    return "deleted" if message.deleted else "revised"
+    _stage_passages(stage, message, passages, known)
+    return "revised"
 
 
-def _note_edit(stage: Stage, head: Revision, edited: int) -> Revision:
+def _without_hidden(text: str, known: Known) -> str:
+    """A passage that somebody hid stays out of an edited message, wherever in it the same words now stand."""
+    pieces, start = [], 0
+    for part in sorted(known.hidden):
+        hidden = known.heads[part].text
+        for form in (hidden, hidden.strip()):
+            if (at := text.find(form, start)) >= 0:
+                pieces.append(text[start:at])
+                start = at + len(form)
+                break
+    return "".join([*pieces, text[start:]])
+
+
+def _note_edit(stage: Stage, known: Known, edited: int) -> None:
     """An edit that changed no text is no revision. Unrecorded, it would seem new at every import, and undo changes."""
-    head = head._replace(edited=edited)
+    known.note(head := known.heads[0]._replace(edited=edited))
     if head.seq < stage.base.position:
         stage.edits[head.seq] = edited
     else:
         stage.snapshot.stage(head)
-    return head
 
 
-def _stage_passages(stage: Stage, message: Incoming, heads: dict[int, Revision], rows: list[Revision]) -> None:
-    """Appends the new revisions to `rows`. The first passage always gets one, since it holds the message's digest."""
-    passages = [] if message.deleted else passages_of(message.text)
+def _stage_passages(stage: Stage, message: Incoming, passages: Sequence[str], known: Known) -> None:
+    """The first passage always gets a revision, since it holds the message's digest."""
+    heads, surplus = known.heads, set(known.active)
     values = {**message.values, "digest": digest_of(message.text) if message.identity[1] else None}
+    shared = {name: getattr(heads[0], name) for name in _SHARED} if heads else {"time": stage.now}
     if len(passages) > 1:
         values["message"] = heads[0].root if heads else stage.snapshot.end
-    for part, text in enumerate(passages):
+    parts = (part for part in count() if part not in known.hidden) if known.hidden else count()
+    for number, (text, part) in enumerate(zip(passages, parts, strict=False)):
         values["text"], values["part"] = text, part
+        surplus.discard(part)
         if part not in heads:
-            shared = {name: getattr(heads[0], name) for name in _SHARED} if heads else {"time": stage.now}
-            rows.append(stage.create({**shared, **values}))
-        elif part == 0 or (heads[part].text, heads[part].state) != (text, ACTIVE):
-            rows.append(stage.revise(heads[part], {**values, "cites_json": None, "extra_json": None}))
-    for part, head in heads.items():
-        if part >= len(passages) and head.state == ACTIVE:
-            surplus = {"state": RETIRED, "edited": values.get("edited"), "extra_json": to_json({"surplus": True})}
-            rows.append(stage.revise(head, surplus))
+            known.note(stage.create({**shared, **values}))
+        elif number == 0 or (heads[part].text, heads[part].state) != (text, ACTIVE):
+            known.note(stage.revise(heads[part], {**values, "cites_json": None, "extra_json": None}))
+    for part in sorted(surplus):
+        retired = {"state": RETIRED, "edited": values.get("edited"), "extra_json": to_json({"surplus": True})}
+        known.note(stage.revise(heads[part], retired))

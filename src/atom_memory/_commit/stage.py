@@ -9,6 +9,7 @@ from .._model.revision import ACTIVE, Revision
 from .._model.rights import Actor
 from .._storage.records import Records
 from .._storage.snapshot import Snapshot
+from .._storage.tombstones import Identity
 
 
 class Producer(NamedTuple):
@@ -27,9 +28,10 @@ class Stage:
         self.snapshot = Snapshot(base.log.db, base.policy, base.position)
         self.producer = producer
         self.now, self.utc_offset = now
-        self.committed = max(self.now, base.policy.committed)
         self.changed: set[int] = set()
         self.edits: dict[int, int] = {}  # times of edits that changed no text, by seq
+        self.blocking: set[Identity] = set()
+        self.unblocking: set[Identity] = set()
         self.superseding: set[int] = set()
         self.witnesses: dict[int, InputToken] = {}  # of changes that add no text, and so no lineage
         self.tokens: dict[int, InputToken] = {}  # by record
@@ -42,7 +44,7 @@ class Stage:
         seq = self.snapshot.end
         self._uid = next_uid(self._uid) if uid is None else uid
         tag = new_tag() if tag is None else tag
-        row = Revision(seq, seq, self._uid, tag, self.committed, self.producer.origin, self.producer.subject, **values)
+        row = Revision(seq, seq, self._uid, tag, self.now, self.producer.origin, self.producer.subject, **values)
         self.snapshot.stage(row)
         return row
 
@@ -52,7 +54,7 @@ class Stage:
             **{
                 "seq": self.snapshot.end,
                 "tag": new_tag() if tag is None else tag,
-                "committed": self.committed,
+                "committed": self.now,
                 "producer": self.producer.subject,
                 "state": ACTIVE,
                 "digest": None,

@@ -34,21 +34,32 @@ class Indexes(ForkAware):
 
     def caught_up(self, policy: Policy, *, vectors: bool = True) -> PolicyIndex:
         """The policy's index, at its position or, when another thread was quicker, beyond it."""
-        loaded = self._of(policy)
-        index = loaded.index
-        with index.lock:
-            try:
+        while True:
+            loaded = self._of(policy)
+            with loaded.index.lock:
+                size = self._follow(loaded, policy, vectors)
+            if size is not None:
+                break
+        if size != loaded.size:
+            self._resize(policy.name, loaded, size)
+        return loaded.index
+
+    def _follow(self, loaded: _Loaded, policy: Policy, vectors: bool) -> int | None:
+        """Returns the index's new size, or None when it has been dropped and a new one is needed."""
+        index, size = loaded.index, None
+        try:
+            if index.follow_purges(self._db, policy):
                 index.follow_log(self._db, policy)
                 if vectors and self._space is not None:
                     index.follow_vectors(self._db, policy, self._space.id, self._space.dimensions)
-            except BaseException:
-                # It may be half updated.
-                self.forget(policy.name)
-                raise
-            size = index.size()
-        if size != loaded.size:
-            self._resize(policy.name, loaded, size)
-        return index
+                size = index.size()
+            return size
+        finally:
+            # After an error too, since it may be half updated.
+            if size is None:
+                with self._lock:
+                    if self._loaded.get(policy.name) is loaded:
+                        self._drop(policy.name)
 
     def _of(self, policy: Policy) -> _Loaded:
         identity = (policy.id, policy.server)

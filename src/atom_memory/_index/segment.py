@@ -19,9 +19,7 @@ from .terms import is_first_person, is_stop, terms_of
 SEGMENT_WEIGHT = 512 << 10
 UNDATED = np.iinfo(np.int32).min
 
-# Zero in every column is the hole that a purged revision leaves.
 COLUMNS = {
-    "present": np.bool_,
     "root": np.int32,
     "state": np.uint8,
     "origin": np.uint8,
@@ -61,10 +59,15 @@ class Names(dict[str, int]):
 
 @dataclass(frozen=True)
 class Segment:
-    """`links` has a row of seq, target, role and kind for each link. Roles and the NAMED columns index `names`."""
+    """It covers the log from `start` up to `stop`, and has a slot for each of `seqs`, counted from 0.
+
+    `links` has a row of slot, target, role and kind for each link. Roles and the NAMED columns index `names`.
+    Targets, roots and messages are seqs, since they may lie in other segments.
+    """
 
     start: int
     stop: int
+    seqs: Array
     columns: dict[str, Array]
     links: Array
     names: list[str]
@@ -73,13 +76,11 @@ class Segment:
     @classmethod
     def build(cls, start: int, stop: int, rows: Sequence[Revision]) -> "Segment":
         of = Revision._make(zip(*rows, strict=True) if rows else [()] * len(Revision._fields))._asdict()
-        seqs = np.array(of["seq"], np.int32)
         terms, places = terms_of(["" if row.state == RETIRED else row.text for row in rows])
         names = Names()
         values = {
             **{name: of[name] for name in ("root", "state", "origin", "committed", "time")},
             **{name: names.codes(of[name]) for name in NAMED},
-            "present": True,
             "utc_offset": [UNDATED if offset is None else offset for offset in of["utc_offset"]],
             # Messages with an author but no thread are one conversation. Notes without a thread are none.
             "spoken": [
@@ -91,33 +92,36 @@ class Segment:
             "length": np.bincount(places[~is_stop(terms)], minlength=len(rows)).clip(max=0xFFFF),
             "size": [len(text.encode()) for text in of["text"]],
         }
-        columns: dict[str, Array] = {}
-        for name, dtype in COLUMNS.items():
-            columns[name] = np.zeros(stop - start, dtype)
-            columns[name][seqs - start] = values[name]
-        links = [(row.seq, n.root, names[n.role], n.kind) for row in rows if row.links_json for n in row.links]
-        postings = Postings.build(terms, seqs[places])
-        return cls(start, stop, columns, np.array(links, np.int32).reshape(-1, 4), list(names), postings)
+        columns: dict[str, Array] = {name: np.asarray(values[name], dtype) for name, dtype in COLUMNS.items()}
+        links = [
+            (slot, link.root, names[link.role], link.kind)
+            for slot, row in enumerate(rows)
+            if row.links_json
+            for link in row.links
+        ]
+        seqs, postings = np.array(of["seq"], np.int32), Postings.build(terms, places)
+        return cls(start, stop, seqs, columns, np.array(links, np.int32).reshape(-1, 4), list(names), postings)
 
     def without(self, seqs: Array) -> "Segment":
         """Leaves no trace of these revisions, nor any name or term that only they had."""
-        columns = {name: column.copy() for name, column in self.columns.items()}
-        for column in columns.values():
-            column[seqs - self.start] = 0
-        links = self.links[~np.isin(self.links[:, 0], seqs)]
+        kept = ~np.isin(self.seqs, seqs)
+        gone = np.flatnonzero(~kept)
+        columns = {name: column[kept] for name, column in self.columns.items()}
+        links = self.links[kept[self.links[:, 0]]]
+        links[:, 0] -= gone.searchsorted(links[:, 0])
         used = np.unique(np.concatenate([[0], links[:, 2], *(columns[name] for name in NAMED)]))
         recode = np.full(len(self.names), NONE, np.int32)
         recode[used] = np.arange(len(used))
         links[:, 2] = recode[links[:, 2]]
         columns.update({name: recode[columns[name]] for name in NAMED})
         names = [self.names[code] for code in used]
-        return Segment(self.start, self.stop, columns, links, names, self.postings.without(seqs))
+        return Segment(self.start, self.stop, self.seqs[kept], columns, links, names, self.postings.without(gone))
 
     def dump(self) -> bytes:
-        places = (self.postings.seqs - self.start).astype(np.min_scalar_type(self.stop - self.start))
         names = np.frombuffer(to_json(self.names).encode(), np.uint8)
-        postings = self.postings._replace(seqs=places)._asdict()
-        return safetensors.numpy.save({**self.columns, **postings, "links": self.links, "names": names})
+        postings = self.postings._replace(slots=self.postings.slots.astype(np.min_scalar_type(len(self.seqs))))
+        arrays = {**self.columns, **postings._asdict(), "seqs": self.seqs, "links": self.links, "names": names}
+        return safetensors.numpy.save(arrays)
 
     @classmethod
     def load(cls, start: int, stop: int, data: bytes) -> "Segment":
@@ -125,15 +129,13 @@ class Segment:
             arrays = safetensors.numpy.load(data)
         except safetensors.SafetensorError as error:
             raise StorageError(f"A saved index segment is damaged ({error}). Rebuild the indexes.") from error
-        postings = Postings(
-            arrays["terms"], arrays["bounds"], arrays["seqs"].astype(np.int32) + start, arrays["counts"]
-        )
-        columns = {name: arrays[name] for name in COLUMNS}
-        return cls(start, stop, columns, arrays["links"], json.loads(arrays["names"].tobytes()), postings)
+        postings = Postings(arrays["terms"], arrays["bounds"], arrays["slots"].astype(np.int32), arrays["counts"])
+        columns, names = {name: arrays[name] for name in COLUMNS}, json.loads(arrays["names"].tobytes())
+        return cls(start, stop, arrays["seqs"], columns, arrays["links"], names, postings)
 
 
 def cut(rows: Iterable[Revision], start: int, stop: int, *, least: int = 0) -> Iterator[Segment]:
-    """Cover these seqs with segments of bounded size. A last one that weighs under `least` is left out."""
+    """Cover these revisions with segments of bounded size. A last one that weighs under `least` is left out."""
     batch: list[Revision] = []
     weight = 0
     for row in rows:
@@ -142,5 +144,5 @@ def cut(rows: Iterable[Revision], start: int, stop: int, *, least: int = 0) -> I
         if weight >= SEGMENT_WEIGHT:
             yield Segment.build(start, row.seq + 1, batch)
             start, batch, weight = row.seq + 1, [], 0
-    if start < stop and weight >= least:
+    if batch and weight >= least:
         yield Segment.build(start, stop, batch)

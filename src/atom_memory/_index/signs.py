@@ -31,7 +31,7 @@ def _on_one_core() -> Iterator[None]:
 
 
 class SignScanner:
-    """Covers the seqs below a boundary. Both that and the centre follow from the data alone, so processes agree."""
+    """Covers the slots below a boundary. Both that and the centre follow from the data alone, so processes agree."""
 
     def __init__(self, dimensions: int) -> None:
         self._width = -(-dimensions // 8) * 8
@@ -41,10 +41,10 @@ class SignScanner:
         self._boundary = self._end = self._scanned = 0
         self._backlog: list[Array] = []
 
-    def note(self, seqs: Array) -> None:
+    def note(self, slots: Array) -> None:
         """These revisions now have vectors. Until the index has them, every scan returns them."""
-        self._backlog.append(seqs)
-        self._end = max(self._end, int(seqs.max(initial=-1)) + 1)
+        self._backlog.append(slots)
+        self._end = max(self._end, int(slots.max(initial=-1)) + 1)
 
     @_on_one_core()
     def scan(self, codes: Array, scales: Array, query: Array, count: int, allowed: Array, allowed_count: int) -> Array:
@@ -73,20 +73,20 @@ class SignScanner:
         import faiss
 
         [waiting] = self._backlog
-        seqs, self._backlog = waiting[waiting < boundary], [waiting[waiting >= boundary]]
-        if boundary.bit_length() != self._boundary.bit_length() or len(seqs) > self._scanned:
+        slots, self._backlog = waiting[waiting < boundary], [waiting[waiting >= boundary]]
+        if boundary.bit_length() != self._boundary.bit_length() or len(slots) > self._scanned:
             # Sentence vectors share a large common part, which would fix most signs. It is found anew at each doubling.
-            seqs, self._scanned = np.flatnonzero(scales[:boundary]), 0
-            early = seqs[: max(int(seqs.searchsorted(1 << boundary.bit_length() >> 1)), _LEAST_STEP)]
+            slots, self._scanned = np.flatnonzero(scales[:boundary]), 0
+            early = slots[: max(int(slots.searchsorted(1 << boundary.bit_length() >> 1)), _LEAST_STEP)]
             if len(sample := early[:: len(early) // _CENTRE_SAMPLE + 1]):
                 self._centre = (codes[sample] * scales[sample, None]).mean(axis=0)
         self._signs = grown(self._signs, boundary)
-        for start in range(0, len(seqs), _CHUNK):
-            chunk = seqs[start : start + _CHUNK]
+        for start in range(0, len(slots), _CHUNK):
+            chunk = slots[start : start + _CHUNK]
             vectors = codes.take(chunk, axis=0).astype(np.float32)
             vectors *= scales[chunk, None]
             self._signs[chunk] = np.packbits(vectors > self._centre, axis=1, bitorder="little")
-        self._boundary, self._scanned = boundary, self._scanned + len(seqs)
+        self._boundary, self._scanned = boundary, self._scanned + len(slots)
 
         plain = faiss.IndexPQ(self._width, self._width // 4, 4, faiss.METRIC_INNER_PRODUCT)
         patterns = (np.arange(16)[:, None] >> np.arange(4) & 1).astype(np.float32) * 2 - 1

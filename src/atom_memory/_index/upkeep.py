@@ -80,8 +80,11 @@ def erase(transaction: Transaction, policy: Policy, seqs: Sequence[int]) -> None
     for start, stop in projections.segment_spans(transaction, policy.id):
         if len(within := gone[gone.searchsorted(start) : gone.searchsorted(stop)]):
             for _, _, data in projections.read_segments(transaction, policy.id, start, stop):
-                rewritten = Segment.load(start, stop, data).without(within).dump()
-                projections.replace_segment(transaction, policy.id, start, rewritten)
+                rest = Segment.load(start, stop, data).without(within)
+                if len(rest.seqs):
+                    projections.replace_segment(transaction, policy.id, start, rest.dump())
+                else:
+                    projections.drop_segment(transaction, policy.id, start)
 
     serial = bump(transaction, policy, "vector_serial")
     for number, in_block in groupby(seqs, lambda seq: seq // BLOCK):
@@ -90,3 +93,4 @@ def erase(transaction: Transaction, policy: Policy, seqs: Sequence[int]) -> None
             block = np.frombuffer(data, np.uint8).reshape(BLOCK, -1).copy()
             block[places] = 0
             _save_blocks(transaction, policy.id, serial, [(number, embedder, block.tobytes())])
+    projections.drop_empty_blocks(transaction, policy.id, {seq // BLOCK for seq in seqs})

@@ -1,4 +1,4 @@
-"""One embedder's vectors for one policy: int8 rows by seq, saved in blocks."""
+"""One embedder's vectors for one policy: int8 rows by slot, saved in blocks of successive seqs."""
 
 from collections.abc import Sequence
 from functools import cache
@@ -6,8 +6,9 @@ from functools import cache
 import numpy as np
 
 from .._model.errors import StorageError
-from .arrays import Array, grown, highest
+from .arrays import NONE, Array, grown, highest
 from .signs import SignScanner
+from .slots import Slots
 
 # Small, so that a single write rewrites little.
 BLOCK = 32
@@ -54,42 +55,44 @@ class Vectors:
         self.codes = grown(self.codes, size)
         self.scales = grown(self.scales, size)
 
-    def put(self, blocks: Sequence[tuple[int, bytes]]) -> None:
+    def put(self, blocks: Sequence[tuple[int, bytes]], known: Slots) -> None:
+        """Vectors of revisions that have no slot yet are passed over. Their block is read again when they have."""
         if not blocks:
             return
         data, row_type = b"".join(data for _, data in blocks), block_type(self.dimensions)
         if len(data) != len(blocks) * BLOCK * row_type.itemsize:
             raise StorageError("The saved vectors do not fit this embedder's dimensions. Rebuild the indexes.")
         rows = np.frombuffer(data, row_type)
-        seqs = (np.array([block for block, _ in blocks])[:, None] * BLOCK + np.arange(BLOCK)).ravel()
-        self.reserve(int(seqs.max()) + 1)
-        self._scanner.note(seqs[(rows["scale"] > 0) & (self.scales[seqs] == 0)])
-        self.codes[seqs] = rows["code"]
-        self.scales[seqs] = rows["scale"]
+        slots = known.of((np.array([block for block, _ in blocks])[:, None] * BLOCK + np.arange(BLOCK)).ravel())
+        if not (held := slots != NONE).all():
+            rows, slots = rows[held], slots[held]
+        self._scanner.note(slots[(rows["scale"] > 0) & (self.scales[slots] == 0)])
+        self.codes[slots] = rows["code"]
+        self.scales[slots] = rows["scale"]
         self.any = True
 
-    def cosines(self, query: Array, seqs: Array) -> Array:
+    def cosines(self, query: Array, slots: Array) -> Array:
         """NaN where a revision has no vector."""
-        products = np.empty(len(seqs), np.float32)
+        products = np.empty(len(slots), np.float32)
         # In chunks that stay in the processor's cache, and below the size at which BLAS wakes its threads.
-        for start in range(0, len(seqs), _CHUNK):
-            codes = self.codes.take(seqs[start : start + _CHUNK], axis=0)
+        for start in range(0, len(slots), _CHUNK):
+            codes = self.codes.take(slots[start : start + _CHUNK], axis=0)
             np.matmul(codes.astype(np.float32), query, out=products[start : start + _CHUNK])
-        scales = self.scales[seqs]
+        scales = self.scales[slots]
         products *= scales
         products[scales == 0] = np.nan
         return products
 
     def nearest(self, query: Array, count: int, allowed: Array, allowed_count: int) -> Array:
-        """The allowed seqs that are closest to the query, closest first."""
+        """The allowed slots that are closest to the query, closest first."""
         wanted = count * _RESCORED
         few = max(_EXACT_CELLS // self.dimensions, len(allowed) // _SIGNS_FOR_ONE_EXACT, wanted)
         if allowed_count <= few or self.dimensions < _FEWEST_SIGNS:
-            seqs = np.flatnonzero(allowed)
+            slots = np.flatnonzero(allowed)
         else:
-            seqs = self._scanner.scan(self.codes, self.scales, query, wanted, allowed, allowed_count)
-        seqs = seqs[self.scales[seqs] > 0]
-        cosines = self.cosines(query, seqs)
+            slots = self._scanner.scan(self.codes, self.scales, query, wanted, allowed, allowed_count)
+        slots = slots[self.scales[slots] > 0]
+        cosines = self.cosines(query, slots)
         best = highest(cosines, count)
-        ordered: Array = seqs[best[(-cosines[best]).argsort()]]
+        ordered: Array = slots[best[(-cosines[best]).argsort()]]
         return ordered

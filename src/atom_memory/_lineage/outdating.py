@@ -4,6 +4,7 @@ This runs when a change commits, and leaves a mark on each outdated revision. Re
 however many inputs an atom had.
 """
 
+from bisect import bisect_left
 from collections.abc import Iterable, Mapping, Sequence
 from typing import NamedTuple
 
@@ -28,7 +29,7 @@ def reach_of(log: Log, changes: Sequence[Revision]) -> Reach:
     records = Records(log.db, log.policy_id)
     latest = {row.root: row for row in changes if row.root != row.seq}
     history: dict[int, list[int]] = {}
-    for root, seq in log.seqs_of(latest) if latest else ():
+    for root, seq in sorted(log.seqs_of(latest)) if latest else ():
         history.setdefault(root, []).append(seq)
     replaced = {seq: row.seq for root, row in latest.items() for seq in history[root] if seq < row.seq}
     sources = {
@@ -48,7 +49,11 @@ def reach_of(log: Log, changes: Sequence[Revision]) -> Reach:
 
 def _changed_relations(log: Log, changes: Sequence[Revision], history: Mapping[int, list[int]]) -> dict[Watch, int]:
     """The incoming links that were added or withdrawn, each under its role and under the role that means all."""
-    before = {row.seq: max(seq for seq in history[row.root] if seq < row.seq) for row in changes if row.root != row.seq}
+    before = {
+        row.seq: history[row.root][bisect_left(history[row.root], row.seq) - 1]
+        for row in changes
+        if row.root != row.seq
+    }
     stored = {row.seq: row for row in log.rows(before.values())} if before else {}
     relations = {}
     for row in changes:

@@ -1,5 +1,7 @@
 """Walks from a generated atom back to what it was made from."""
 
+from collections.abc import Container
+
 from .._model.revision import SOURCE, Revision
 from .._storage.records import Records
 from .._storage.snapshot import Snapshot
@@ -7,11 +9,11 @@ from .._storage.snapshot import Snapshot
 _MOST_STAND_INS = 1000
 
 
-def cited_behind(snapshot: Snapshot, row: Revision) -> list[Revision]:
-    """The revisions that it cites, and those that they cite in turn."""
+def cited_behind(snapshot: Snapshot, row: Revision, known: Container[int] = ()) -> list[Revision]:
+    """The revisions that it cites, and those that they cite in turn. The walk stops at the `known` seqs."""
     found: dict[int, Revision] = {}
     citing = [row]
-    while seqs := [cite.seq for row in citing for cite in row.cites if cite.seq not in found]:
+    while seqs := [seq for row in citing for seq, *_ in row.cites if seq not in found and seq not in known]:
         cited = snapshot.rows(seqs)
         found.update(cited)
         citing = list(cited.values())
@@ -33,11 +35,14 @@ def stale_cause(snapshot: Snapshot, row: Revision) -> Revision | None:
     return None if cause is None else snapshot.row(cause)
 
 
-def current_sources(snapshot: Snapshot, stale: Revision) -> list[Revision]:
-    """What can stand in for a stale atom: the change that outdated it, then what it cites or, failing that, saw."""
+def current_sources(snapshot: Snapshot, stale: Revision, seen: set[int]) -> list[Revision]:
+    """What can stand in for a stale atom: the change that outdated it, then what it cites or, failing that, saw.
+
+    It passes over the seqs that are in `seen`, and adds those that it visits.
+    """
     cause = stale_cause(snapshot, stale)
     behind = ([] if cause is None else [cause]) + _made_from(snapshot, [stale])
-    seen = {stale.seq}
+    seen.add(stale.seq)
     found: dict[int, Revision] = {}
     while behind and len(found) < _MOST_STAND_INS:
         heads = snapshot.heads([row.root for row in behind])

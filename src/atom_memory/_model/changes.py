@@ -102,6 +102,7 @@ class Message:
 
     `deleted` says that it is gone where it came from. That retires it until it is ingested with other text or a newer
     `edited_at`.
+    `former_id` is an id that earlier imports knew it by. If that was purged, this stays away too.
     """
 
     text: str
@@ -116,3 +117,4 @@ class Message:
     metadata: Mapping[str, Any] | None = None
     links: Mapping[str, str] | None = None
     deleted: bool = False
+    former_id: str | None = None

@@ -62,3 +62,16 @@ class Where:
 def check_where(where: object, what: str) -> None:
     if where is not None and not isinstance(where, Where):
         raise InvalidInput(f"{what} must be a Where, not {type(where).__name__}.")
+
+
+def check_purge_filter(where: Where) -> None:
+    """A blank value is usually a variable that was never set, and would match all atoms that lack the field."""
+    for field in fields(where):
+        value = getattr(where, field.name)
+        values = ([*value, *value.values()] or [""]) if isinstance(value, Mapping) else where.values(field.name)
+        if any(isinstance(one, str) and not one.strip() for one in values or ()):
+            raise InvalidInput(
+                f"The filter on {field.name} is blank, so nothing was erased. Give it a value, or leave it out."
+            )
+    if where.empty:
+        raise InvalidInput("An empty Where would purge everything. Give it a condition, or call purge_policy.")

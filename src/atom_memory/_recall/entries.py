@@ -1,6 +1,6 @@
 """What has to be shown together: a claim, all that it requires, and its corrections."""
 
-from collections.abc import Container, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from .._lineage.sources import cited_behind
@@ -9,7 +9,8 @@ from .._storage.log import CORRECTION
 from .._storage.snapshot import Snapshot
 
 Key = tuple[int, int]  # the place of the policy among those read, and a seq
-CORRECTED_BY = "corrected by"
+CORRECTED_BY = None  # stands where a link's role would, and so cannot be forged by one
+_FIRST_LOOK = 32
 
 
 @dataclass(slots=True)
@@ -18,7 +19,7 @@ class Entry:
 
     scope: int
     row: Revision
-    needs: list[tuple[str, Key]] = field(default_factory=list)
+    needs: list[tuple[str | None, Key]] = field(default_factory=list)
     earlier: bool = False
     temporary: bool = False
     key: Key = field(init=False)
@@ -30,11 +31,13 @@ class Entry:
 class Requirements:
     """Follows required links and corrections within one policy."""
 
-    def __init__(self, scope: int, snapshot: Snapshot, corrected: Container[int]) -> None:
+    def __init__(self, scope: int, snapshot: Snapshot, corrected: Collection[int]) -> None:
         self.scope = scope
         self.snapshot = snapshot
         self._corrected = corrected
         self._corrections: dict[int, list[Revision]] = {}
+        self._behind: dict[int, tuple[int, ...]] = {}
+        self.walked = 0
 
     def preload(self, rows: Sequence[Revision]) -> None:
         self.snapshot.preload_targets(rows)
@@ -47,22 +50,44 @@ class Requirements:
                 for root in {link.root for link in correction.links if link.kind == CORRECTS} & missing:
                     self._corrections[root].append(correction)
 
-    def unit(self, claim: Revision, *, instead_of: Revision | None = None) -> list[Entry] | None:
+    def _corrected_behind(self, top: Revision) -> tuple[int, ...]:
+        """The corrected atoms among this one and all that it cites at any remove. A read walks each citation once."""
+        for row in sorted([top, *cited_behind(self.snapshot, top, self._behind)]):
+            roots = [root for cite in row.cites for root in self._behind.get(cite.seq, ())]
+            self._behind[row.seq] = tuple(dict.fromkeys([row.root] * (row.root in self._corrected) + roots))
+        return self._behind[top.seq]
+
+    def unit(
+        self,
+        claim: Revision,
+        *,
+        instead_of: Revision | None = None,
+        shown: Mapping[Key, Entry] | None = None,
+        too_large: Callable[[list[Entry]], bool] | None = None,
+    ) -> list[Entry] | None:
         """The claim first, then all that goes with it. None when any of that is retired, stale or purged.
 
-        A claim that stands in for a stale atom needs what that atom needed too.
+        A claim that stands in for a stale atom needs what that atom needed too. The walk stops at what is `shown`
+        already, which has all that it needs. Each time the unit has doubled, `too_large` may end the walk early.
         """
         entries = {claim.seq: Entry(self.scope, claim)}
-        waiting = [entries[claim.seq]]
+        waiting, next_look = [entries[claim.seq]], _FIRST_LOOK
         while waiting:
+            if too_large is not None and len(entries) >= next_look:
+                if too_large(list(entries.values())):
+                    break
+                next_look = 2 * len(entries)
             entry = waiting.pop()
+            self.walked += 1
             needed = self._needs(entry.row, self._required(entry.row))
             if instead_of is not None and entry.row is claim:
                 needed += self._needs(instead_of, self._still_required(instead_of))
             for role, row in needed:
                 if row is None or self.snapshot.is_stale(row):
                     return None
-                if row.seq not in entries:
+                if row.seq not in entries and shown and (self.scope, row.seq) in shown:
+                    entries[row.seq] = shown[self.scope, row.seq]
+                elif row.seq not in entries:
                     head = self.snapshot.head(row.root)
                     entries[row.seq] = Entry(self.scope, row, earlier=head is None or head.seq != row.seq)
                     waiting.append(entries[row.seq])
@@ -70,12 +95,12 @@ class Requirements:
                     entry.needs.append((role, (self.scope, row.seq)))
         return list(entries.values())
 
-    def _needs(self, row: Revision, required: list[StoredLink]) -> list[tuple[str, Revision | None]]:
+    def _needs(self, row: Revision, required: list[StoredLink]) -> list[tuple[str | None, Revision | None]]:
         if not required and not row.cites_json and row.root not in self._corrected:
             return []
         self.snapshot.heads([link.root for link in required])
-        needed = [(link.role, self._target(link)) for link in required]
-        roots = [row.root, *(cited.root for cited in cited_behind(self.snapshot, row))]
+        needed: list[tuple[str | None, Revision | None]] = [(link.role, self._target(link)) for link in required]
+        roots = self._corrected_behind(row) if self._corrected else ()
         self._load_corrections(roots)
         for root in roots:
             for correction in self._corrections.get(root, ()):

@@ -20,7 +20,7 @@ def resolve(scopes: Sequence[Scope], hits: Sequence[Hit]) -> list[tuple[Hit, Rev
     for hit in hits:
         scope = scopes[hit.scope]
         row = scope.snapshot.current(rows[hit.scope].get(hit.seq))
-        if row is not None and (row.seq == hit.seq or scope.allowed[row.seq]):
+        if row is not None and (row.seq == hit.seq or scope.allows(row)):
             resolved.append((hit, row))
     return resolved
 

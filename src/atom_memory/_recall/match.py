@@ -26,7 +26,7 @@ _WIDE = {code: code + 0xFEE0 for code in range(0x21, 0x7F)}
 
 
 class Matches(NamedTuple):
-    seqs: Array
+    slots: Array
     match: Array
     cosine: Array  # NaN without a vector
 
@@ -40,11 +40,11 @@ def find_matches(
         _candidates(scope, query, authors, [of_probe[place] for of_probe in words], calendar, pool)
         for place, (scope, authors) in enumerate(zip(scopes, query.authors, strict=True))
     ]
-    seqs = np.concatenate(candidates)
-    match = np.zeros(len(seqs), np.float32)
+    slots = np.concatenate(candidates)
+    match = np.zeros(len(slots), np.float32)
     cosines = []
     for probe, of_probe in zip(query.probes, words, strict=True):
-        bm25 = np.concatenate([scores.by_seq[some] for scores, some in zip(of_probe, candidates, strict=True)])
+        bm25 = np.concatenate([scores.by_slot[some] for scores, some in zip(of_probe, candidates, strict=True)])
         if depth and ranking.nearby_words and probe is query.probes[0]:
             parts = zip(scopes, of_probe, candidates, strict=True)
             bm25 += np.concatenate([borrowed(*part, ranking.nearby_words) for part in parts])
@@ -71,11 +71,11 @@ def _word_scores(scopes: Sequence[Scope], probe: Probe, calendar: Calendar) -> l
     return [WordScores(np.append(mask, False).astype(np.float32), np.flatnonzero(mask), 1) for mask in masks]
 
 
-def _asked_for(scope: Scope, query: Query, authors: set[int], calendar: Calendar, seqs: Array | slice) -> Array:
+def _asked_for(scope: Scope, query: Query, authors: set[int], calendar: Calendar, slots: Array | slice) -> Array:
     """The revisions that the query asks for by date or by name alone, whatever they say."""
     if query.periods:
-        return in_periods(scope.index.columns, seqs, query.periods, calendar)
-    return by_authors(scope.index.columns, seqs, authors)
+        return in_periods(scope.index.columns, slots, query.periods, calendar)
+    return by_authors(scope.index.columns, slots, authors)
 
 
 def _candidates(
@@ -92,13 +92,13 @@ def _candidates(
     extra = [np.arange(0, len(scope.allowed), len(scope.allowed) // _FLOOR_SAMPLE)]
     if query.periods or (query.bare and authors):
         asked = scope.allowed & _asked_for(scope, query, authors, calendar, slice(len(scope.allowed)))
-        seqs = np.flatnonzero(asked)
-        lists += _best(scope, query.probes[0], words[0], asked, len(seqs), pool)
-        extra.append(seqs[-pool:])
+        slots = np.flatnonzero(asked)
+        lists += _best(scope, query.probes[0], words[0], asked, len(slots), pool)
+        extra.append(slots[-pool:])
     leading = scope.roots(np.concatenate([best[: pool // _WITH_NEIGHBOURS] for best in lists]))
     neighbours = scope.frame.head[scope.frame.conversation.around(leading, 2).ravel()]
-    seqs = distinct(np.concatenate([*lists, *extra, neighbours]))
-    allowed: Array = seqs[scope.allowed[seqs]]
+    slots = distinct(np.concatenate([*lists, *extra, neighbours]))
+    allowed: Array = slots[scope.allowed[slots]]
     return allowed
 
 
@@ -109,10 +109,10 @@ def _best(scope: Scope, probe: Probe, words: WordScores, allowed: Array, count: 
     return lists
 
 
-def _cosines(scope: Scope, probe: Probe, seqs: Array) -> Array:
+def _cosines(scope: Scope, probe: Probe, slots: Array) -> Array:
     if probe.vector is None or scope.index.vectors is None:
-        return np.full(len(seqs), np.nan, np.float32)
-    return scope.index.vectors.cosines(probe.vector, seqs)
+        return np.full(len(slots), np.nan, np.float32)
+    return scope.index.vectors.cosines(probe.vector, slots)
 
 
 def _blend(bm25: Array, cosines: Array, ranking: Ranking) -> Array:

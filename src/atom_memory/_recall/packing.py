@@ -23,6 +23,9 @@ _BYTES_IN_A_TOKEN = 3.5
 # Of two equal matches the shorter is worth more, since it leaves room for another.
 _SIZE_PENALTY = 0.3
 _FRAMING_BYTES = 100
+# How many atoms a read may visit for claims that it then leaves out, beside one for each token of its budget.
+# After that it takes no long chain, and the cost that it reports for one is that of the part that it saw.
+_SPARE_STEPS = 2000
 
 
 @dataclass
@@ -43,6 +46,8 @@ class Packer:
         self._requirements = [Requirements(n, scope.snapshot, scope.index.corrected) for n, scope in enumerate(scopes)]
         self._result = Packed("", [], {}, {}, [], {})
         self._left_out: dict[Key, list[Entry] | Revision] = {}
+        self._stood_in: list[set[int]] = [set() for _ in scopes]
+        self._spare = _SPARE_STEPS + budget.tokens
         self._misses = 0
         self._worth_trying = float("inf")
 
@@ -56,8 +61,9 @@ class Packer:
         result = self._result
         result.text, result.entries, dropped = self._budget.close()
         self._left_out.update({unit[0].key: unit for unit in dropped})
+        known = {entry.key: entry for unit in dropped for entry in unit} | self._budget.entries
         result.omitted = [
-            Omitted(left[0].row.ref, "budget", self._budget.cost_alone(left))
+            Omitted(left[0].row.ref, "budget", self._budget.cost_alone(self._whole(left, known)))
             if isinstance(left, list)
             else Omitted(left.ref, "condition")
             for key, left in self._left_out.items()
@@ -65,12 +71,28 @@ class Packer:
         ]
         return result
 
+    def _whole(self, unit: list[Entry], known: dict[Key, Entry]) -> list[Entry]:
+        """A unit ends where it meets the context. Its cost alone includes what lies beyond."""
+        whole, keys = list(unit), {entry.key for entry in unit}
+        for entry in whole:
+            if len(whole) > len(unit) + max(self._spare, _PATIENCE):
+                break
+            whole += [
+                known[key] for key in dict.fromkeys(k for _, k in entry.needs) if key not in keys and key in known
+            ]
+            keys.update(key for _, key in entry.needs)
+        if len(whole) - len(unit) > _PATIENCE:
+            self._spare -= len(whole) - len(unit)
+        return whole
+
     def _take(self, ranked: Ranked, order: np.ndarray, *, scored: bool) -> None:
         """Fetches about as many as should fit at a time. After some misses, only smaller atoms are still tried."""
-        while len(order):
+        sizes, done = ranked.size[order].cumsum(dtype=np.float64), 0
+        while done < len(order):
             room = (self._budget.tokens - self._budget.used) * _BYTES_IN_A_TOKEN
-            count = int(ranked.size[order].cumsum().searchsorted(room)) + _PATIENCE
-            found = resolve(self._scopes, ranked.hits(order[:count]))
+            stop = max(int(sizes.searchsorted(room + (sizes[done - 1] if done else 0))), done) + _PATIENCE
+            found = resolve(self._scopes, ranked.hits(order[done:stop]))
+            tried = self._worth_trying if self._misses >= _PATIENCE else float("inf")
             for place, requirements in enumerate(self._requirements):
                 requirements.preload([row for hit, row in found if hit.scope == place])
             for hit, row in found:
@@ -79,9 +101,10 @@ class Packer:
                 if scored:
                     self._result.hits.setdefault((hit.scope, row.seq), hit)
                 self._offer(hit.scope, row)
-            order = order[count:]
-            if self._misses >= _PATIENCE:
-                order = order[ranked.size[order] < self._worth_trying]
+            done = stop
+            if self._misses >= _PATIENCE and self._worth_trying < tried:
+                order = order[done:][ranked.size[order[done:]] < self._worth_trying]
+                sizes, done = ranked.size[order].cumsum(dtype=np.float64), 0
 
     def _offer(self, scope: int, row: Revision, instead_of: Revision | None = None) -> None:
         key = (scope, row.seq)
@@ -89,10 +112,22 @@ class Packer:
             if key not in self._result.stale:
                 self._result.stale[key] = row
                 self._replace_stale(scope, row)
-        elif (unit := self._requirements[scope].unit(row, instead_of=instead_of)) is None:
-            self._left_out.setdefault(key, row)
-        elif not self._budget.add(unit):
-            self._left_out.setdefault(key, unit)
+            return
+        requirements, budget, gave_up = self._requirements[scope], self._budget, False
+
+        def too_large(unit: list[Entry]) -> bool:
+            nonlocal gave_up
+            gave_up = self._spare <= 0 or (len(unit) > self._spare and budget.cost_alone(unit) > budget.tokens)
+            return gave_up
+
+        walked = requirements.walked
+        unit = requirements.unit(row, instead_of=instead_of, shown=budget.entries, too_large=too_large)
+        if unit is not None and not gave_up and budget.add(unit):
+            return
+        if (steps := requirements.walked - walked) > _PATIENCE:
+            self._spare -= steps
+        self._left_out.setdefault(key, row if unit is None else unit)
+        if unit is not None:
             self._misses += 1
             if len(unit) == 1:
                 self._worth_trying = min(self._worth_trying, 0.8 * len(row.text.encode()))
@@ -101,7 +136,9 @@ class Packer:
         scope = self._scopes[place]
         if self._regenerate is not None and self._add_regenerated(place, stale, self._regenerate):
             return
-        sources = [row for row in current_sources(scope.snapshot, stale) if scope.allowed[row.seq]]
+        # Sources that stood in once need no second turn, unless this atom has conditions to hand on to them.
+        seen = set() if stale.links_json else self._stood_in[place]
+        sources = [row for row in current_sources(scope.snapshot, stale, seen) if scope.allows(row)]
         self._requirements[place].preload(sources)
         misses = self._misses
         for source in sources:

@@ -59,29 +59,31 @@ def rank(
     best = max(max(matches.match.max(initial=0) for matches in found), 1e-9)
 
     parts = []
-    for place, (scope, (seqs, match, cosine)) in enumerate(zip(scopes, found, strict=True)):
+    for place, (scope, (slots, match, cosine)) in enumerate(zip(scopes, found, strict=True)):
         score = (match / best) ** 2
         if depth:
-            own, score = score, score + _from_conversation(scope, seqs, score, ranking)
+            own, score = score, score + _from_conversation(scope, slots, score, ranking)
             if scope.index.graph.size:
-                seqs, score = _with_linked(scope, seqs, own, score, ranking, depth)
-                cosine = _all_cosines(scope, query, seqs, cosine)
+                slots, score = _with_linked(scope, slots, own, score, ranking, depth)
+                cosine = _all_cosines(scope, query, slots, cosine)
         columns = scope.index.columns
         if authors := query.authors[place]:
-            score[by_authors(columns, seqs, authors) | about(scope.index, seqs, query.name_terms)] *= ranking.author
+            score[by_authors(columns, slots, authors) | about(scope.index, slots, query.name_terms)] *= ranking.author
         if depth:
             # What people say of themselves is asked about more often than their reactions to others.
-            score[columns["personal"].take(seqs) & columns["spoken"].take(seqs)] *= ranking.personal
+            score[columns["personal"].take(slots) & columns["spoken"].take(slots)] *= ranking.personal
         if query.periods:
-            score[in_periods(columns, seqs, query.periods, calendar)] *= ranking.period
+            score[in_periods(columns, slots, query.periods, calendar)] *= ranking.period
         if user is not None and (levels := scope.index.use.get(user[0])):
-            used = [faded(levels.get(root), user[1], ranking) for root in scope.roots(seqs).tolist()]
+            roots = scope.slots.seqs[scope.roots(slots)]
+            used = [faded(levels.get(root), user[1], ranking) for root in roots.tolist()]
             score *= 1 + ranking.use * np.array(used, np.float32)
         if min_similarity is not None:
             score[cosine < min_similarity] = 0
-        _demote_further_passages(columns["message"][seqs], score, ranking.further_passage)
+        _demote_further_passages(columns["message"][slots], score, ranking.further_passage)
+        seqs = scope.slots.seqs[slots]
         parts.append(
-            (score.astype(np.float32, copy=False), np.full(len(seqs), place), seqs, cosine, columns["size"][seqs])
+            (score.astype(np.float32, copy=False), np.full(len(slots), place), seqs, cosine, columns["size"][slots])
         )
 
     score, place_of, seqs, cosine, size = map(np.concatenate, zip(*parts, strict=True))
@@ -90,9 +92,9 @@ def rank(
     return Ranked(score[order], place_of[order], seqs[order], cosine[order], size[order])
 
 
-def _from_conversation(scope: Scope, seqs: Array, own: Array, ranking: Ranking) -> Array:
+def _from_conversation(scope: Scope, slots: Array, own: Array, ranking: Ranking) -> Array:
     """An answer rarely repeats the words of its question, so neighbours share in a match."""
-    conversation, roots = scope.frame.conversation, scope.roots(seqs)
+    conversation, roots = scope.frame.conversation, scope.roots(slots)
     columns, near = scope.index.columns, conversation.around(roots, _REACH)
     heads = scope.frame.head.take(near)
     by_root = np.zeros(len(scope.allowed), np.float32)
@@ -116,11 +118,11 @@ def _from_conversation(scope: Scope, seqs: Array, own: Array, ranking: Ranking) 
 
 
 def _with_linked(
-    scope: Scope, seqs: Array, own: Array, score: Array, ranking: Ranking, depth: int
+    scope: Scope, slots: Array, own: Array, score: Array, ranking: Ranking, depth: int
 ) -> tuple[Array, Array]:
     """Add what arrives along links. The atoms that only links reach come after the others."""
     frame = scope.frame
-    roots = scope.roots(seqs)
+    roots = scope.roots(slots)
     received = np.zeros(len(scope.allowed), np.float32)
     reached = [roots[:0]]
     sending, amounts = roots, own
@@ -132,7 +134,8 @@ def _with_linked(
         strongest = strongest[sending[strongest].argsort()]
         sending, amounts = sending[strongest], amounts[strongest]
         edges, near, far = scope.index.graph.touching(sending)
-        holds = frame.live.take(edges["seq"], mode="clip") & frame.live[frame.head.take(far, mode="clip")]
+        holds = frame.live.take(edges["slot"], mode="clip") & frame.live[frame.head.take(far, mode="clip")]
+        holds &= far >= 0
         near, far = near[holds], far[holds]
         share = ranking.links * edges["weight"][holds] / np.sqrt(frame.degree[near].astype(float) * frame.degree[far])
         passed = amounts[sending.searchsorted(near)] * share
@@ -145,13 +148,13 @@ def _with_linked(
     new = new[scope.allowed[frame.head[new]]]
     score = np.concatenate([score, np.zeros(len(new), np.float32)])
     score += received[np.concatenate([roots, new])].clip(max=_MOST_RECEIVED * own.max(initial=0))
-    return np.concatenate([seqs, frame.head[new]]), score
+    return np.concatenate([slots, frame.head[new]]), score
 
 
-def _all_cosines(scope: Scope, query: Query, seqs: Array, known: Array) -> Array:
-    vector, vectors, rest = query.probes[0].vector, scope.index.vectors, seqs[len(known) :]
+def _all_cosines(scope: Scope, query: Query, slots: Array, known: Array) -> Array:
+    vector, vectors, rest = query.probes[0].vector, scope.index.vectors, slots[len(known) :]
     if vector is None or vectors is None:
-        return np.full(len(seqs), np.nan, np.float32)
+        return np.full(len(slots), np.nan, np.float32)
     return np.concatenate([known, vectors.cosines(vector, rest)])
 
 

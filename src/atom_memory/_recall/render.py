@@ -1,14 +1,25 @@
 """The text that a model is shown."""
 
+import re
+import unicodedata
 from collections.abc import Collection, Sequence
 from functools import lru_cache
 
+from .._model.checks import to_json
 from .._model.revision import CORRECTS, ORIGINS, PLAIN, SOURCE, Revision
 from .._model.times import Calendar
-from .entries import Entry, Key
+from .entries import CORRECTED_BY, Entry, Key
 from .quotes import merge_quotes
 
 _NAME_LENGTH = 40
+# What would let each kind of stored text pass for a mark, an author or a policy.
+_IN_AN_AUTHOR = re.compile(r'^\s*["(\[\\]|: ')
+_IN_A_THREAD = re.compile(r'^"|\(')
+_IN_A_ROLE = re.compile(
+    r'[()#;"]|^(?:correct(?:ion|ed by)|generated|hypothesis|temporary|earlier version|quoted in|'
+    r"stands for|undated|\d{4}-)",
+    re.IGNORECASE,
+)
 
 Group = tuple[int, str, str]  # scope, day and thread
 
@@ -17,6 +28,17 @@ Group = tuple[int, str, str]  # scope, day and thread
 def _short(name: str) -> str:
     name = " ".join(name.split())
     return name if len(name) <= _NAME_LENGTH else name[: _NAME_LENGTH - 1] + "…"
+
+
+def _plain(text: str) -> str:
+    """Without the differences that a model may overlook: the width of a character, and invisible ones."""
+    return "".join(c for c in unicodedata.normalize("NFKC", text) if unicodedata.category(c) not in ("Cf", "Cc"))
+
+
+@lru_cache(4096)
+def _name(name: str, ours: re.Pattern[str]) -> str:
+    """A name that holds some of our own notation is put in quotes."""
+    return to_json(_short(name)) if ours.search(_plain(_short(name))) else _short(name)
 
 
 def _indented(text: str) -> str:
@@ -46,7 +68,7 @@ class Renderer:
             scope, day, thread = self.group(entry)
             heading = f"# {day or 'undated'}"
             if name := entry.row.thread_name or thread:
-                heading += f" {_short(name)}"
+                heading += f" {_name(name, _IN_A_THREAD)}"
             if len(self._policies) > 1:
                 heading += f" ({_short(self._policies[scope])})"
             self._headings[entry.key] = heading
@@ -110,7 +132,15 @@ class Renderer:
 
 
 def _body(row: Revision, text: str) -> str:
-    return f"{_short(row.author)}: {_indented(text)}" if row.author else _indented(text)
+    shown = _indented(text)
+    if row.author:
+        return f"{_name(row.author, _IN_AN_AUTHOR)}: {shown}"
+    # Marks come first in an entry, so a text that opens as they do gets a backslash.
+    return f"\\{shown}" if not shown[:1].isalnum() and _plain(shown[:64]).lstrip().startswith("(") else shown
+
+
+def _role(role: str | None) -> str:
+    return "corrected by" if role is CORRECTED_BY else _name(role, _IN_A_ROLE)
 
 
 def _marks(entry: Entry, numbers: dict[Key, int], by_root: dict[Key, int]) -> list[str]:
@@ -126,16 +156,19 @@ def _marks(entry: Entry, numbers: dict[Key, int], by_root: dict[Key, int]) -> li
     if not entry.needs and not row.links_json:
         return marks
 
-    pointers = [(role, numbers.get(key)) for role, key in entry.needs]
+    pointers = [(_role(role), numbers.get(key)) for role, key in entry.needs]
     for role, root, pinned, kind in row.links:
         if kind == CORRECTS and "correction" not in marks:
             marks.append("correction")
         elif kind == PLAIN:
             pointers.append(
-                (role, by_root.get((entry.scope, root)) if pinned is None else numbers.get((entry.scope, pinned)))
+                (
+                    _role(role),
+                    by_root.get((entry.scope, root)) if pinned is None else numbers.get((entry.scope, pinned)),
+                )
             )
     roles: dict[str, dict[int, None]] = {}
     for role, number in pointers:
         if number is not None:
             roles.setdefault(role, {})[number] = None
-    return marks + [f"{_short(role)} {' '.join(f'#{n}' for n in targets)}" for role, targets in roles.items()]
+    return marks + [f"{role} {' '.join(f'#{n}' for n in targets)}" for role, targets in roles.items()]

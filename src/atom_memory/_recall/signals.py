@@ -18,27 +18,27 @@ _YEAR = 365.2425 * DAY
 _EPOCH = date(1970, 1, 1)
 
 
-def by_authors(columns: dict[str, Array], seqs: Array | slice, authors: set[int]) -> Array:
+def by_authors(columns: dict[str, Array], slots: Array | slice, authors: set[int]) -> Array:
     wanted = np.zeros(max(authors, default=0) + 2, bool)
     wanted[list(authors)] = True
-    return wanted.take(columns["author"][seqs], mode="clip")
+    return wanted.take(columns["author"][slots], mode="clip")
 
 
-def about(index: PolicyIndex, seqs: Array, name_terms: Array) -> Array:
+def about(index: PolicyIndex, slots: Array, name_terms: Array) -> Array:
     """A note or a generated fact has no author, and is the named person's when it has that name."""
-    authorless: Array = index.columns["author"][seqs] == 0
+    authorless: Array = index.columns["author"][slots] == 0
     if authorless.any():
-        mentions = np.zeros(index.position, bool)
+        mentions = np.zeros(index.slots.size, bool)
         mentions[look_up(index.runs, name_terms)[0]] = True
-        authorless &= mentions[seqs]
+        authorless &= mentions[slots]
     return authorless
 
 
-def in_periods(columns: dict[str, Array], seqs: Array | slice, periods: Sequence[Period], calendar: Calendar) -> Array:
+def in_periods(columns: dict[str, Array], slots: Array | slice, periods: Sequence[Period], calendar: Calendar) -> Array:
     """By the host's time zone or, without one, by each atom's own offset."""
-    offsets = columns["utc_offset"][seqs]
+    offsets = columns["utc_offset"][slots]
     dated = offsets != UNDATED
-    times = columns["time"][seqs]
+    times = columns["time"][slots]
     if calendar.zone is None:
         times = times + np.where(dated, offsets, 0).astype(np.int64) * SECOND
     inside = np.zeros(len(times), bool)

@@ -1,6 +1,6 @@
 """Bearer tokens, as hashes, with the rights that they carry. They belong to the store, and to no policy."""
 
-from .database import Executor, Transaction
+from .database import FOR_UPDATE, Executor, Transaction
 
 
 def add(transaction: Transaction, digest: str, created: int, grant_json: str) -> None:
@@ -18,3 +18,13 @@ def every(db: Executor) -> list[tuple[str, int, str]]:
 
 def remove(transaction: Transaction, digest: str) -> None:
     transaction.query("DELETE FROM credentials WHERE digest = ?", (digest,))
+
+
+def containing(transaction: Transaction, fragment: str) -> list[tuple[str, str]]:
+    """The digest and the rights of those whose rights have this JSON in them, locked for a change."""
+    select = f"SELECT digest, rights FROM credentials WHERE instr(rights, ?) > 0 ORDER BY digest {FOR_UPDATE}"
+    return transaction.query(select, (fragment,))
+
+
+def change(transaction: Transaction, digest: str, grant_json: str) -> None:
+    transaction.query("UPDATE credentials SET rights = ? WHERE digest = ?", (grant_json, digest))

@@ -15,6 +15,8 @@ ANY_TEXT = "IN (SELECT atom FROM json_each(?))"
 FOR_UPDATE = "/* FOR UPDATE */"
 SKIP_LOCKED = "/* FOR UPDATE SKIP LOCKED */"
 SERVER = "0 /* server */"
+# The first 15 hexadecimal digits of the column `digest`, as a number.
+SHORTENED_DIGEST = "json_extract('0x' || substr(digest, 1, 15), '$')"
 
 LOCK_WAIT = 60.0
 

@@ -12,6 +12,9 @@ from .records import Records
 from .schema import POLICY_TABLES
 from .tables import clear
 
+# A process that is further behind than this loads its index anew.
+_PURGES_IN_FEED = 256
+
 
 def erase_revisions(transaction: Transaction, policy: Policy, rows: Sequence[Revision]) -> None:
     """`rows` are all revisions of their atoms. Their seqs go into a feed, for the indexes of other processes."""
@@ -29,9 +32,20 @@ def erase_revisions(transaction: Transaction, policy: Policy, rows: Sequence[Rev
         pointer_rows(policy.id, rows),
     )
     _erase_unused_records(transaction, policy.id, {row.record for row in rows if row.record is not None})
-    transaction.query(
-        "INSERT INTO erasures VALUES (?, ?, ?)", (policy.id, bump(transaction, policy, "purges"), to_json(seqs))
-    )
+    purge = bump(transaction, policy, "purges")
+    transaction.query("INSERT INTO erasures VALUES (?, ?, ?)", (policy.id, purge, to_json(_runs(seqs))))
+    transaction.query("DELETE FROM erasures WHERE policy = ? AND purge <= ?", (policy.id, purge - _PURGES_IN_FEED))
+
+
+def _runs(seqs: Sequence[int]) -> list[list[int]]:
+    """Ascending seqs, as the start and stop of each unbroken run."""
+    runs: list[list[int]] = []
+    for seq in seqs:
+        if runs and runs[-1][1] == seq:
+            runs[-1][1] += 1
+        else:
+            runs.append([seq, seq + 1])
+    return runs
 
 
 def _erase_unused_records(transaction: Transaction, policy_id: int, ids: set[int]) -> None:
@@ -50,9 +64,12 @@ def _erase_unused_records(transaction: Transaction, policy_id: int, ids: set[int
     )
 
 
-def erased_since(db: Executor, policy_id: int, purges: int) -> list[int]:
-    rows = db.query("SELECT seqs FROM erasures WHERE policy = ? AND purge > ?", (policy_id, purges))
-    return [seq for (seqs,) in rows for seq in json.loads(seqs)]
+def erased_since(db: Executor, policy_id: int, purges: int) -> list[int] | None:
+    """The seqs that were erased after this many purges. None when the feed no longer reaches back that far."""
+    rows = db.query("SELECT purge, seqs FROM erasures WHERE policy = ? AND purge > ?", (policy_id, purges))
+    if all(purge != purges + 1 for purge, _ in rows):
+        return None
+    return [seq for _, runs in rows for run in json.loads(runs) for seq in range(*run)]
 
 
 def erase_policy(transaction: Transaction, policy_id: int) -> None:

@@ -36,8 +36,10 @@ class Log:
         return self._select(f"r.seq {ANY_OF}", many(seqs))
 
     def between(self, start: int, stop: int) -> Iterator[Revision]:
-        for low in range(start, stop, _SCAN):
-            yield from self._select("r.seq >= ? AND r.seq < ? ORDER BY r.seq", low, min(low + _SCAN, stop))
+        while start < stop:
+            rows = self._select("r.seq >= ? AND r.seq < ? ORDER BY r.seq LIMIT ?", start, stop, _SCAN)
+            yield from rows
+            start = rows[-1].seq + 1 if len(rows) == _SCAN else stop
 
     def changes_since(self, position: int) -> list[Revision]:
         """The revisions that can outdate something: those that replace another or carry links."""
@@ -130,6 +132,13 @@ class Log:
             "SELECT r.seq FROM stale s CROSS JOIN revisions r WHERE s.policy = ? AND s.at < ?"
             f" AND r.policy = s.policy AND r.seq = s.seq AND r.state = {ACTIVE} AND {_IS_HEAD.format('r')}",
             (self.policy_id, position, position),
+        )
+        return [seq for (seq,) in rows]
+
+    def marked_stale(self, seqs: Iterable[int], position: int) -> list[int]:
+        rows = self.db.query(
+            f"SELECT seq FROM stale WHERE policy = ? AND seq {ANY_OF} AND at < ?",
+            (self.policy_id, many(seqs), position),
         )
         return [seq for (seq,) in rows]
 

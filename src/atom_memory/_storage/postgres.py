@@ -20,7 +20,7 @@ from . import schema
 from .copying import copy_store
 from .database import LOCK_WAIT, closed
 from .postgres_connection import ADVICE, Connection, ConnectionLost, failure
-from .postgres_dialect import NAMESPACE, SCHEMA, translate
+from .postgres_dialect import NAMESPACE, SCHEMA, UNMEASURED, translate
 from .postgres_url import parse_url
 from .schema import APPLICATION_ID, upgrades
 from .sqlite import SQLite
@@ -95,7 +95,8 @@ class Postgres(ForkAware):
             return SCHEMA
         if ("format",) not in tables:
             raise StorageError(f"The schema {NAMESPACE} of {self.location} is another program's. Use another database.")
-        return upgrades(connection.query("SELECT coalesce(max(version), 0) FROM format")[0][0], self.location)
+        steps = upgrades(connection.query("SELECT coalesce(max(version), 0) FROM format")[0][0], self.location)
+        return steps and f"{steps}; {UNMEASURED}"
 
     def _pool(self) -> ConnectionPool[Any]:
         """One for each process: a forked child must leave its parent's sockets alone."""

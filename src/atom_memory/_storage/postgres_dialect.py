@@ -7,7 +7,7 @@ import re
 from functools import lru_cache
 from itertools import count
 
-from .database import ANY_OF, ANY_TEXT, FOR_UPDATE, SERVER, SKIP_LOCKED
+from .database import ANY_OF, ANY_TEXT, FOR_UPDATE, SERVER, SHORTENED_DIGEST, SKIP_LOCKED
 from .schema import CREDENTIALS, FORMAT_VERSION, POLICY_TABLES
 from .schema import SCHEMA as SHARED_SCHEMA
 
@@ -20,6 +20,7 @@ _SPELLINGS = {
     FOR_UPDATE: "FOR UPDATE",
     SKIP_LOCKED: "FOR UPDATE SKIP LOCKED",
     SERVER: "(extract(epoch FROM pg_postmaster_start_time()) * 1000000)::bigint",
+    SHORTENED_DIGEST: "('x' || substr(digest, 1, 15))::bit(60)::bigint",
     "instr(": "strpos(",
     " WITHOUT ROWID": "",
     " BLOB": " BYTEA",
@@ -29,9 +30,8 @@ _SPELLINGS = {
     "(policy, thread, message_id)": "(policy, message_id, md5(thread))",
 }
 _THREAD = re.compile(r"r\.thread = (\$\d+)")
-_TABLE = re.compile(
-    rf"\b(FROM|INTO|JOIN|ON|TABLE|UPDATE) ({'|'.join([*POLICY_TABLES, 'credentials', 'commits', 'format'])})\b"
-)
+_TABLES = [*POLICY_TABLES, "credentials", "commits", "format", "migrating"]
+_TABLE = re.compile(rf"\b(FROM|INTO|JOIN|ON|TABLE|UPDATE) ({'|'.join(_TABLES)})\b")
 _PLAIN_INSERT = re.compile(r"INSERT INTO (\w+(?: \([^)]*\))?) VALUES \([?, ]*\)")
 
 
@@ -53,7 +53,7 @@ def as_copy(sql: str) -> bytes | None:
 
 # With statistics on `policy`, the planner expects one row of a policy that is new since the last ANALYZE, and
 # then reads all of that policy to find any one key. Those on text would keep samples of what is purged.
-_UNMEASURED = "".join(
+UNMEASURED = "".join(
     f"ALTER TABLE {name} ALTER {column} SET STATISTICS 0;"
     for name, table in POLICY_TABLES.items()
     for column in ("policy", *table.texts)
@@ -68,7 +68,7 @@ CREATE TABLE commits (
 );
 CREATE TABLE format (version INTEGER NOT NULL);
 INSERT INTO format VALUES ({FORMAT_VERSION});
-{_UNMEASURED}
+{UNMEASURED}
 ALTER TABLE commits ALTER policy SET STATISTICS 0;
 ALTER TABLE vectors ALTER data SET STORAGE EXTERNAL;
 ALTER TABLE segments ALTER data SET STORAGE EXTERNAL;

@@ -35,6 +35,16 @@ def replace_segment(transaction: Transaction, policy_id: int, start: int, data: 
     transaction.query("UPDATE segments SET data = ? WHERE policy = ? AND start = ?", (data, policy_id, start))
 
 
+def drop_segment(transaction: Transaction, policy_id: int, start: int) -> None:
+    transaction.query("DELETE FROM segments WHERE policy = ? AND start = ?", (policy_id, start))
+
+
+def drop_empty_blocks(transaction: Transaction, policy_id: int, blocks: Iterable[int]) -> None:
+    transaction.query(
+        f"DELETE FROM vectors WHERE policy = ? AND block {ANY_OF} AND filled = 0", (policy_id, many(blocks))
+    )
+
+
 def all_blocks(db: Executor, policy_id: int, embedder: str, count: int) -> Iterator[list[tuple[int, bytes]]]:
     for low in range(0, count, _BLOCKS_AT_ONCE):
         yield db.query(

@@ -4,6 +4,7 @@ import re
 from typing import NamedTuple
 
 from .._model.errors import StorageError
+from .database import SHORTENED_DIGEST
 
 APPLICATION_ID = int.from_bytes(b"Atom")
 FORMAT_VERSION = 2
@@ -76,8 +77,8 @@ CREATE TABLE blobs (
 );
 
 CREATE TABLE tombstones (
-    policy BIGINT NOT NULL, digest TEXT NOT NULL,
-    PRIMARY KEY (policy, digest)
+    policy BIGINT NOT NULL, digest BIGINT NOT NULL, grid BIGINT NOT NULL,
+    PRIMARY KEY (policy, digest, grid)
 ) WITHOUT ROWID;
 
 CREATE TABLE erasures (
@@ -142,7 +143,18 @@ CREDENTIALS = (
 
 # By the version that they lead to, in the same SQL as the tables above.
 MIGRATIONS: dict[int, str] = {
-    2: """
+    2: f"""
+DELETE FROM segments;
+DELETE FROM erasures;
+DELETE FROM vectors WHERE filled = 0;
+CREATE TABLE migrating AS SELECT DISTINCT policy, {SHORTENED_DIGEST} AS digest FROM tombstones;
+DROP TABLE tombstones;
+CREATE TABLE tombstones (
+    policy BIGINT NOT NULL, digest BIGINT NOT NULL, grid BIGINT NOT NULL,
+    PRIMARY KEY (policy, digest, grid)
+) WITHOUT ROWID;
+INSERT INTO tombstones SELECT policy, digest, 0 FROM migrating;
+DROP TABLE migrating;
 DROP TABLE claims;
 CREATE TABLE claims (
     policy BIGINT NOT NULL, span BIGINT NOT NULL, worker TEXT NOT NULL, lease_until BIGINT NOT NULL,

@@ -24,6 +24,7 @@ class Snapshot:
         self._rows: dict[int, Revision | None] = {}
         self._heads: dict[int, Revision | None] = {}
         self._found: dict[tuple[int, int], Revision | None] = {}
+        self._ends: dict[int, Revision | None] = {}  # of chains of successors, by root
 
     @property
     def end(self) -> int:
@@ -35,6 +36,7 @@ class Snapshot:
         self.staged[place : place + 1] = [row]
         self._rows[row.seq] = self._heads[row.root] = self._staged_heads[row.root] = row
         self._found[row.uid, row.tag] = row
+        self._ends.clear()
 
     def rows(self, seqs: Collection[int]) -> dict[int, Revision]:
         if missing := [seq for seq in seqs if seq not in self._rows]:
@@ -105,8 +107,12 @@ class Snapshot:
 
     def current(self, row: Revision | None) -> Revision | None:
         """Follow a head's successors to the end. None if that is retired or purged; it may be stale."""
+        passed = []
         while row is not None and row.state == SUPERSEDED:
-            row = self.head(row.extra["successor"])
+            passed.append(row.root)
+            row = self._ends[row.root] if row.root in self._ends else self.head(row.extra["successor"])
+        if passed:
+            self._ends.update(dict.fromkeys(passed, row))
         return row if row is not None and row.state == ACTIVE else None
 
     def preload_targets(self, rows: Iterable[Revision]) -> None:

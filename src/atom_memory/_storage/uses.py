@@ -15,11 +15,23 @@ class Level(NamedTuple):
     time: int
 
 
+def _mark(subject: str) -> bytes:
+    return blake2b(subject.encode(), digest_size=6).digest()
+
+
+def is_event_of(subject: str, event: bytes) -> bool:
+    return event[12:] == _mark(subject)
+
+
 def add_event(transaction: Transaction, policy_id: int, subject: str, event_id: str, roots: Iterable[int]) -> list[int]:
     """Returns the atoms that this event had not been recorded for."""
-    event = blake2b(f"{subject}\0{event_id}".encode(), digest_size=12).digest()
+    # Format version 1 stored the digest alone.
+    digest = blake2b(f"{subject}\0{event_id}".encode(), digest_size=12).digest()
+    event, roots = digest + _mark(subject), list(roots)
+    select = f"SELECT root FROM uses WHERE policy = ? AND root {ANY_OF} AND event = ?"
+    known = {root for (root,) in transaction.query(select, (policy_id, many(roots), digest))}
     insert = "INSERT INTO uses VALUES (?, ?, ?) ON CONFLICT DO NOTHING RETURNING root"
-    return [root for root in roots if transaction.query(insert, (policy_id, root, event))]
+    return [root for root in roots if root not in known and transaction.query(insert, (policy_id, root, event))]
 
 
 def read_levels(db: Executor, policy_id: int, subject: str, roots: Iterable[int]) -> dict[int, Level]:

@@ -115,9 +115,10 @@ def _where(
         since=since,
         until=until,
         text=contains,
-        metadata=merged(metadata) or None,
+        metadata=merged(metadata) if metadata else None,
     )
-    return None if where.empty else where
+    # A blank filter is still a filter, so that `forget` refuses it.
+    return None if where == Where() else where
 
 
 filters = _group(

@@ -48,7 +48,7 @@ class Store:
         with self.host(create=create) as host:
             names = [self.policy, *self.read_policies]
             grant = Grant("user", names, [self.policy], can_ingest_source=True, can_purge=True)
-            memory = host.connect(grant, write_policy=self.policy)
+            memory = host.connect(grant, write_policy=self.policy) if self.read_policies else host.operate(self.policy)
             if not create:
                 known = host.policies()
                 for name in self.read_policies or names:

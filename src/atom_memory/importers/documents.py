@@ -1,14 +1,15 @@
 """Markdown and plain text, as passages under their headings."""
 
 import re
+from bisect import bisect_right
 from collections import Counter
 from collections.abc import Iterator
-from itertools import pairwise
+from itertools import accumulate, pairwise
 
 from markdown_it import MarkdownIt
-from semantic_text_splitter import TextSplitter
 
 from atom_memory import Message
+from atom_memory._model.passages import chunks_of
 
 from .files import File
 from .mirror import mirrored
@@ -18,7 +19,9 @@ MARKDOWN = (".md", ".markdown", ".mdx")
 SUFFIXES = (*MARKDOWN, ".txt", ".text")
 # Together they stay within one passage of the store, which would otherwise split them again.
 _HEADING_CHARACTERS = 150
-_SPLITTER = TextSplitter(640)
+_BODY_CHARACTERS = 640
+_BLANK_LINES = re.compile(r"\n(?:[^\S\n]*+\n)++")
+_FENCE = re.compile(r"^[ \t]*+(?:```|~~~)", re.MULTILINE)
 _PARSER = MarkdownIt("commonmark").disable("inline")
 _FRONT_MATTER = re.compile(r"\A---\n.*?\n---\n", re.DOTALL)
 
@@ -26,16 +29,42 @@ _FRONT_MATTER = re.compile(r"\A---\n.*?\n---\n", re.DOTALL)
 def read(file: File, reading: Reading) -> Iterator[Message]:
     reading.place = file.label
     text = file.whole()
-    return mirrored(file, reading, _passages(_sections(text) if file.path.suffix.lower() in MARKDOWN else [("", text)]))
+    sections = _sections(text) if file.path.suffix.lower() in MARKDOWN else [("", text)]
+    return mirrored(file, reading, _passages(sections), is_prose=True)
 
 
 def _passages(sections: list[tuple[str, str]]) -> Iterator[Message]:
-    """A passage is known by its headings and its number under them, so an edit elsewhere leaves it alone."""
+    """One for each paragraph, so that a purge or a correction concerns that paragraph alone."""
     numbers: Counter[str] = Counter()
     for heading, body in sections:
-        for passage in _SPLITTER.chunks(body) or [""] * bool(heading):
-            numbers[heading] += 1
-            yield Message(f"{heading}\n{passage}".strip(), f"{heading}#{numbers[heading]}")
+        metadata = {"heading": heading} if heading else {}
+        # Format version 1 packed paragraphs into chunks, and knew each chunk by its heading and number.
+        chunk_ends = list(accumulate(map(_ink, chunks_of(body, _BODY_CHARACTERS, trim=True)))) or [0]
+        pieces = [piece for block in _blocks(body) for piece in chunks_of(block, _BODY_CHARACTERS, trim=True)]
+        done = 0
+        for piece in pieces or [""] * bool(heading):
+            chunk = numbers[heading] + min(bisect_right(chunk_ends, done) + 1, len(chunk_ends))
+            yield Message(f"{heading}\n{piece}".strip(), metadata=metadata, former_id=f"{heading}#{chunk}")
+            done += _ink(piece)
+        numbers[heading] += len(chunk_ends) if pieces or heading else 0
+
+
+def _ink(text: str) -> int:
+    """Its length without white space, which is the same however a text is cut and trimmed."""
+    return sum(map(len, text.split()))
+
+
+def _blocks(body: str) -> Iterator[str]:
+    """Paragraphs, each with what it introduces by a colon, what is indented under it, and the rest of its code."""
+    start, in_code = 0, False
+    for before, gap in pairwise([None, *_BLANK_LINES.finditer(body)]):
+        assert gap is not None
+        paragraph = body[before.end() if before else 0 : gap.start()]
+        in_code ^= len(_FENCE.findall(paragraph)) % 2 == 1
+        if not (in_code or paragraph.rstrip().endswith((":", "：")) or body.startswith((" ", "\t"), gap.end())):
+            yield body[start : gap.start()]
+            start = gap.end()
+    yield body[start:]
 
 
 def _sections(text: str) -> list[tuple[str, str]]:

@@ -31,6 +31,8 @@ class History:
         only_threads: Iterable[str] = (),
         skip_threads: Iterable[str] = (),
     ) -> None:
+        if any(not os.fspath(path).strip() for path in paths):
+            raise InvalidInput("A path is blank. For the current folder, write a dot.")
         self.paths = [Path(path) for path in paths]
         self._zone = check_zone(timezone)
         try:

@@ -10,7 +10,7 @@ from atom_memory import IngestReport, InvalidInput, Memory, Message
 
 from .files import thread_of
 from .history import History
-from .mirror import with_deletions
+from .mirror import against_store
 from .reading import Reading
 
 # Called with the messages done and their total, which is None while they are being checked.
@@ -43,10 +43,10 @@ class CheckedHistory:
         history, found = self.history, self.found
         # A file that is being appended to may end in half a line by now.
         messages: Iterable[Message] = _counted(islice(history, self.threads.total()), self.threads.total(), progress)
-        # An unreadable record may be the very one that seems to be gone.
-        if found.mirrored and not found.problems:
+        if found.mirrored:
             roots = [thread_of(path) for path in history.paths]
-            messages = filter(history.takes, with_deletions(memory, roots, messages, found.mirrored))
+            # An unreadable record may be the very one that seems to be gone.
+            messages = filter(history.takes, against_store(memory, roots, messages, found.mirrored, not found.problems))
         stored = memory.ingest(messages, embed=embed, dry_run=dry_run)
         reasons = found.skipped + Counter(stored.reasons)
         return ImportReport(

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterator
+from itertools import chain
 from typing import Literal
 
 from pydantic import Field
@@ -31,14 +32,14 @@ def read(file: JsonFile, reading: Reading) -> Iterator[Message]:
     def convert(item: Item) -> Iterator[Message]:
         if item.type == "relation":
             between[item.start, item.end] += 1
-            id = f"relation {item.start} > {item.end} #{between[item.start, item.end]}"
+            former_id = f"relation {item.start} > {item.end} #{between[item.start, item.end]}"
             links = {"from": f"entity {item.start}", "to": f"entity {item.end}"}
-            relations.append(Message(f"{item.start} {item.relation_type} {item.end}", id, links=links))
+            relations.append(Message(f"{item.start} {item.relation_type} {item.end}", links=links, former_id=former_id))
             return
         entity = f"entity {item.name}"
         yield Message(f"{item.name} ({item.entity_type})" if item.entity_type else item.name, entity)
         for place, observation in enumerate(item.observations, 1):
-            yield Message(f"{item.name}: {observation}", f"observation {item.name} #{place}", links={"about": entity})
+            former_id = f"observation {item.name} #{place}"
+            yield Message(f"{item.name}: {observation}", links={"about": entity}, former_id=former_id)
 
-    yield from mirrored(file.file, reading, reading.each(file.records(), Item, convert))
-    yield from mirrored(file.file, reading, relations)
+    return mirrored(file.file, reading, chain(reading.each(file.records(), Item, convert), relations), is_prose=False)

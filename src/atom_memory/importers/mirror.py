@@ -1,52 +1,97 @@
 """Some files are a present state and no history. What has gone from them is retired when they are imported again."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from datetime import UTC, datetime
+from hashlib import blake2b
+from itertools import groupby
 from pathlib import Path, PurePosixPath
 
-from atom_memory import Memory, Message, Where
+from atom_memory import Atom, Memory, Message, Where
 
+from .alignment import aligned
 from .files import File
 from .reading import Reading
 
+# The store knows this mark too: a purge blocks the lines of such a message, and not its id.
 _MARK = {"mirrored": True}
 _PAGE = 5000
-Identity = tuple[str | None, str | None]
 
 
-def mirrored(file: File, reading: Reading, messages: Iterable[Message]) -> Iterator[Message]:
-    """The file's time counts as the time of an edit, so that going back to earlier text is an edit too."""
+def mirrored(file: File, reading: Reading, messages: Iterable[Message], *, is_prose: bool) -> Iterator[Message]:
+    """A message without an id is named by its text, and by a count where the text repeats.
+
+    The file's time counts as the time of an edit, so that going back to earlier text is an edit too.
+    """
     thread, edited_at = str(file.path), datetime.fromtimestamp(file.modified, UTC)
-    reading.mirrored.add(thread)
+    reading.mirrored[thread] = is_prose
+    repeats: Counter[str] = Counter()
     for message in messages:
-        yield replace(message, thread=thread, thread_name=file.path.name, edited_at=edited_at, metadata=_MARK)
-
-
-def with_deletions(
-    memory: Memory, roots: Sequence[PurePosixPath], messages: Iterable[Message], read: set[str]
-) -> Iterator[Message]:
-    """Adds a deletion for each stored passage below `roots` whose file was `read` without it, or is gone."""
-    now, stored = datetime.now(UTC), _stored(memory, roots)
-    left = dict(stored)
-    for message in messages:
-        identity = (message.thread, message.id)
-        left.pop(identity, None)
-        # One that was deleted comes back, however old its file is.
-        yield replace(message, edited_at=now) if message.thread in read and identity not in stored else message
-    for (thread, id), name in left.items():
-        if thread in read or not Path(thread or "").exists():
-            yield Message("", id, thread=thread, thread_name=name, edited_at=now, deleted=True)
-
-
-def _stored(memory: Memory, roots: Sequence[PurePosixPath]) -> dict[Identity, str | None]:
-    stored: dict[Identity, str | None] = {}
-    where, cursor = Where(metadata=_MARK, policy=memory.write_policy), None
-    while True:
-        page = memory.list(where, limit=_PAGE, cursor=cursor)
-        below = (
-            atom for atom in page.items if atom.thread and any(map(PurePosixPath(atom.thread).is_relative_to, roots))
+        repeats[digest := blake2b(message.text.encode(), digest_size=8).hexdigest()] += 1
+        yield replace(
+            message,
+            id=message.id or f"{digest}-{repeats[digest]}",
+            thread=thread,
+            thread_name=file.path.name,
+            edited_at=edited_at,
+            metadata={**_MARK, **(message.metadata or {})},
         )
-        stored.update({(atom.thread, atom.message_id): atom.thread_name for atom in below})
-        if (cursor := page.cursor) is None:
-            return stored
+
+
+def against_store(
+    memory: Memory, roots: Sequence[PurePosixPath], messages: Iterable[Message], read: Mapping[str, bool], whole: bool
+) -> Iterator[Message]:
+    """Gives each passage of a file that was `read` the id that it is stored under.
+
+    If the files were read `whole`, adds a deletion for each stored passage below `roots` that has gone.
+    """
+    now, stored, done = datetime.now(UTC), _stored(memory, roots), set[str]()
+    for thread, of_thread in groupby(messages, lambda message: message.thread or ""):
+        if thread not in read:
+            yield from of_thread
+        # Two paths of one import may lead to the same file.
+        elif thread not in done:
+            done.add(thread)
+            atoms = stored.pop(thread, [])
+            passages = aligned(memory, list(of_thread), atoms, is_prose=read[thread])
+            active = {atom.message_id for atom in atoms if atom.state == "active"}
+            # One that was deleted comes back, however old its file is.
+            yield from (passage if passage.id in active else replace(passage, edited_at=now) for passage in passages)
+            if whole:
+                present = {passage.id for passage in passages}
+                yield from _deletions((atom for atom in atoms if atom.message_id not in present), now)
+    for thread, atoms in stored.items():
+        if whole and (thread in read or _is_gone(Path(thread), roots)):
+            yield from _deletions(atoms, now)
+
+
+def _deletions(atoms: Iterable[Atom], now: datetime) -> Iterator[Message]:
+    for id, atom in {atom.message_id: atom for atom in atoms if atom.state == "active"}.items():
+        yield Message("", id, thread=atom.thread, thread_name=atom.thread_name, edited_at=now, deleted=True)
+
+
+def _is_gone(path: Path, roots: Sequence[PurePosixPath]) -> bool:
+    """A path that leads through a file is in a zip. Only an import of that zip itself can tell what has left it."""
+    nearest = next(filter(Path.exists, (path, *path.parents)), None)
+    return nearest != path and (nearest is None or nearest.is_dir() or PurePosixPath(nearest.as_posix()) in roots)
+
+
+def _stored(memory: Memory, roots: Sequence[PurePosixPath]) -> dict[str, list[Atom]]:
+    """By thread. Retired passages count, so that one that somebody hid is not taken for new."""
+    stored: dict[str, list[Atom]] = defaultdict(list)
+    where, tops = Where(metadata=_MARK, policy=memory.write_policy), set(roots)
+    is_below: dict[str, bool] = {}
+    for state in ("active", "retired", "superseded"):
+        page = memory.list(where, limit=_PAGE, state=state)
+        while True:
+            for atom in page.items:
+                if (thread := atom.thread or "") not in is_below:
+                    path = PurePosixPath(thread)
+                    is_below[thread] = not tops.isdisjoint([path, *path.parents])
+                if is_below[thread]:
+                    stored[thread].append(atom)
+            if page.cursor is None:
+                break
+            page = memory.list(where, limit=_PAGE, state=state, cursor=page.cursor)
+    return stored

@@ -45,7 +45,7 @@ class Reading:
     skipped: Counter[str] = field(default_factory=Counter)
     ignored_fields: dict[str, None] = field(default_factory=dict)
     problems: list[str] = field(default_factory=list)
-    mirrored: set[str] = field(default_factory=set)
+    mirrored: dict[str, bool] = field(default_factory=dict)  # whether each is prose, which people reword
     texts: dict[int, int] = field(default_factory=dict)  # hashes, by the hash of thread and id
     users: dict[str, None] = field(default_factory=dict)
 
