@@ -139,7 +139,7 @@ def minified_json(rng: random.Random, size: int) -> str:
     return json.dumps([{"id": n, "v": rng.random()} for n in range(size // 30)], separators=(",", ":"))[:size]
 
 
-TEXT_SIZES = (400_000, 4_000_000)
+TEXT_SIZES = (530_000, 5_300_000)
 CASES: dict[str, tuple[Case, tuple[int, int]]] = {
     "One message of hex, characters": (one_message(lambda rng, n: rng.randbytes(n // 2).hex()), TEXT_SIZES),
     "One of base64": (one_message(lambda rng, n: base64.b64encode(rng.randbytes(n * 3 // 4)).decode()), TEXT_SIZES),

@@ -285,3 +285,18 @@ def test_a_deleted_message_is_retired_and_an_old_export_does_not_bring_it_back(m
 
     assert memory.ingest([am.Message(message.text, id="1", thread="t", edited_at=NOW)]).revised == 1
     assert "".join(atom.text for atom in memory.list().items) == message.text
+
+
+def test_an_export_shows_a_reader_only_its_own_use_and_the_operator_all(target):
+    with am.MemoryHost(target, embedder=None) as host:
+        notes = [host.operate("p").write(text) for text in ("How to report harassment.", "Lunch menu.")]
+        alice, bob = (host.connect(am.Grant(name, ["p"])) for name in ("alice", "bob"))
+        alice.record_use(notes[0].ref, event_id="e")
+        bob.record_use(notes[1].ref, event_id="e")
+
+        def used(memory):
+            lines = map(json.loads, memory.export_lines())
+            return [(line["type"], line["root"]) for line in lines if line.get("type") in ("use", "use_level")]
+
+        assert used(bob) == [("use", 1), ("use_level", 1)]
+        assert len(used(host.operate("p"))) == 4

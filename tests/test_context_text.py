@@ -81,3 +81,25 @@ def test_framing_adds_little_to_short_messages(memory):
     text = "I moved the tea order to next week, since the shop is shut."
     memory.ingest([am.Message(text, author="Ann", time=MONDAY + n * HOUR, thread="kitchen") for n in range(10)])
     assert len(memory.read("tea").text) <= 1.15 * 10 * len(f"Ann: {text}")
+
+
+@pytest.mark.parametrize(
+    ("content", "shown"),
+    [
+        ({"author": "(correction) Noor"}, '[1] "(correction) Noor": Tea.'),
+        ({"author": "\u200b（correction） Noor"}, '[1] "\u200b（correction） Noor": Tea.'),
+        ({"author": "Mei: no. Bo"}, '[1] "Mei: no. Bo": Tea.'),
+        ({"author": "Mei (PM)"}, "[1] Mei (PM): Tea."),
+        ({"text": "(correction) Tea."}, "[1] \\(correction) Tea."),
+        ({"thread": "ops (admin)"}, '# undated "ops (admin)"\n[1] Tea.'),
+    ],
+)
+def test_stored_names_and_text_cannot_pass_for_a_mark(memory, content, shown):
+    memory.ingest([am.Message(**{"text": "Tea.", **content})])
+    assert memory.read("tea").text == shown
+
+
+@pytest.mark.parametrize("role", ["corrected by", "Correction", "see; correction"])
+def test_a_role_cannot_pass_for_a_mark(memory, role):
+    memory.write("Tea.", links={role: am.Link(memory.write("Milk.").ref, required=True)})
+    assert f'[1] ("{role}" #2) Tea.' in memory.read("tea", depth=0).text

@@ -4,7 +4,7 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 
 import pytest
-from helpers import HOUR, MONDAY, ordered
+from helpers import HOUR, MONDAY, WordEmbedder, ordered
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
@@ -172,3 +172,49 @@ def test_threads_that_import_the_same_export_add_each_message_once(memory):
     with ThreadPoolExecutor(4) as pool:
         reports = list(pool.map(memory.ingest, [export] * 4))
     assert sum(report.added for report in reports) == len(memory.list().items) == 50
+
+
+@pytest.mark.parametrize("hide", ["retire", "supersede"])
+@pytest.mark.parametrize("which", [0, 1, -1])
+def test_deleting_or_editing_a_message_reaches_its_passages_after_one_was_hidden(memory, hide, which):
+    ingest(memory, message(LONG), message(LONG, id="2"))
+    hidden = [memory.list(am.Where(message_id=id)).items[which] for id in "12"]
+    for passage in hidden:
+        with memory.edit() as draft:
+            draft.retire(passage.ref) if hide == "retire" else draft.supersede(passage.ref, draft.write("Gist.").ref)
+    assert ingest(memory, message("", deleted=True)) == {"retired": 1}
+    assert memory.list(am.Where(message_id="1")).items == []
+
+    assert ingest(memory, message("A preface. " + LONG, 1, id="2")) == {"revised": 1}
+    assert "".join(ordered(memory.list(am.Where(message_id="2")))) == "A preface. " + LONG.replace(hidden[1].text, "")
+    assert ingest(memory, message("Never mind.", 2, id="2")) == {"revised": 1}
+    assert ordered(memory.list(am.Where(message_id="2"))) == ["Never mind."]
+
+
+def test_a_deletion_without_a_time_reaches_a_message_that_was_edited(memory):
+    ingest(memory, message("At noon."), message("At one.", 1))
+    assert ingest(memory, message("", deleted=True)) == {"retired": 1}
+    assert memory.list().items == []
+
+
+def test_a_deletion_reaches_a_passage_that_was_moved_to_another_thread(memory):
+    ingest(memory, message(LONG))
+    passage = memory.list().items[1]
+    memory.revise(passage.ref, passage.text, thread="elsewhere")
+    ingest(memory, message("", deleted=True))
+    assert memory.list().items == []
+
+
+def test_a_message_stays_away_when_its_former_id_was_purged(memory):
+    memory.purge(am.Where(thread="general", message_id="old"))
+    assert memory.ingest([message("Hello.", former_id="old")]).reasons == {"purged": 1}
+
+
+def test_a_grant_that_may_not_read_cannot_confirm_a_guess(target):
+    with am.MemoryHost(target, embedder=WordEmbedder()) as host:
+        ingest(host.operate("p"), message("PIN 4417"))
+        blind = host.connect(am.Grant("feed", [], ["p"], can_ingest_source=True), write_policy="p")
+        for options in ({"dry_run": True}, {"embed": False}):
+            right, wrong = (blind.ingest([message(guess)], **options) for guess in ("PIN 4417", "PIN 4416"))
+            assert right == wrong and right.added == 1
+        assert ordered(host.operate("p").list()) == ["PIN 4416"]

@@ -331,3 +331,58 @@ def test_purging_by_text_finds_a_name_that_is_cut_between_two_passages(memory):
     )
     assert len(memory.purge(am.Where(text="Marianne Oakeshott")).erased) == 2
     assert {atom.message_id for atom in memory.list().items} == {"2"}
+
+
+@pytest.mark.parametrize(
+    "blank",
+    [
+        *({field: ""} for field in ("author", "author_id", "thread", "message_id", "policy", "text")),
+        {"text": " "},
+        {"author": ["Aki", ""]},
+        {"thread": "t", "text": ""},
+        {"thread": "t", "metadata": {}},
+        {"metadata": {"user": ""}},
+    ],
+    ids=str,
+)
+def test_a_blank_filter_is_refused(open_memory, blank):
+    memory = open_memory()
+    memory.write_batch([am.Create("A note."), am.Create("Said so.", author="Aki", thread="t", metadata={"user": ""})])
+    with pytest.raises(am.InvalidInput, match="blank"):
+        memory.purge(am.Where(**blank))
+    assert len(memory.list().items) == 2
+
+
+@pytest.mark.parametrize(
+    "arguments", [("--author-id", ""), ("--all", "--contains", ""), ("--thread", "t", "--contains", "")], ids=str
+)
+def test_forget_erases_nothing_for_an_unset_variable(run, ok, arguments):
+    ok("add", "A note.", "--thread", "t")
+    assert run("forget", *arguments, "--yes").status != 0
+    assert "A note." in ok("search", "note")
+
+
+def test_several_threads_and_ids_block_every_pair_without_storing_each(shared):
+    threads, ids = [f"t{n}" for n in range(300)], [f"m{n}" for n in range(300)]
+    with am.MemoryHost(shared, embedder=None) as host:
+        memory = host.operate("p")
+        memory.ingest([am.Message("Hi.", "m1", thread="t2"), am.Message("Stays.", "m1", thread="other")])
+        assert len(memory.purge(am.Where(thread=threads, message_id=ids)).erased) == 1
+        memory.purge(am.Where(thread=["x", "y"], message_id=["a", "b"]))
+        assert sum('"tombstone"' in line for line in memory.export_lines()) == 605
+        pairs = [("t7", "m299"), ("y", "a"), ("t7", "a"), ("x", "m1"), ("m1", "t2")]
+        memory.ingest(am.Message(f"{thread} {id}", id, thread=thread) for thread, id in pairs)
+        assert [atom.text for atom in memory.list().items] == ["Stays.", "t7 a", "x m1", "m1 t2"]
+
+
+def test_purging_a_policy_takes_its_name_out_of_the_tokens(target):
+    with am.MemoryHost(target, embedder=None) as host:
+        own = host.tokens.issue(am.Grant("bot", ["mei"], ["mei"]))
+        named = host.tokens.issue(am.Grant("mei", ["mei", "shared"], ["mei"]))
+        wide = host.tokens.issue(am.Grant("admin", ["mei", "meiko"], ["mei"], can_purge=True))
+        host.operate("mei").purge_policy()
+        assert [token.grant for token in host.tokens.list()] == [host.tokens.resolve(wide)]
+        assert host.tokens.resolve(wide) == am.Grant("admin", ["meiko"], can_purge=True)
+        for token in (own, named):
+            with pytest.raises(am.AccessDenied):
+                host.tokens.resolve(token)

@@ -178,3 +178,29 @@ def test_a_revision_brings_a_retired_atom_back(memory):
         memory.revise(atom.ref, "The new door code.")
     back = memory.revise(retired.ref, "The new door code.")
     assert memory.search("door").items == [back]
+
+
+@pytest.mark.parametrize("error", [3650 * DAY, 5 * DAY, -3650 * DAY], ids=["years ahead", "days ahead", "years behind"])
+@pytest.mark.parametrize("later_commits", [1, 3])
+def test_one_commit_under_a_wrong_clock_neither_hides_nor_shows_others(open_memory, clock, error, later_commits):
+    memory = open_memory()
+    price = memory.write("Price 0.")
+    clock.advance(DAY)
+    price = memory.revise(price.ref, "Price 1.")
+    clock.advance(error)
+    memory.write("Written under a wrong clock.")
+    clock.advance(-error)
+    for day in range(2, 2 + later_commits):
+        clock.advance(DAY)
+        price = memory.revise(price.ref, f"Price {day}.")
+    for _ in ("at once", "a month on"):
+        for day in range(2 + later_commits):
+            assert ordered(memory.search("price", as_of=MONDAY + day * DAY)) == [f"Price {day}."]
+        clock.advance(30 * DAY)
+
+
+def test_a_write_with_an_id_is_refused_and_stores_nothing(memory):
+    for call in (memory.write, lambda text, **more: memory.ingest_blob(text.encode(), "text/plain", **more)):
+        with pytest.raises((am.InvalidInput, TypeError), match="id"):
+            call("Hello.", id="note-1")
+    assert memory.list().items == []

@@ -84,8 +84,7 @@ class Memory:
         return self._write_one(Create(text, corrects=corrected, **content), idempotency_key)
 
     def _write_one(self, change: Change, idempotency_key: str | None) -> Atom:
-        if change.id is not None:
-            raise InvalidInput("`id` names a change within a batch. To make a write repeatable, use idempotency_key.")
+        writing.refuse_id(change.id)
         return self.write_batch([change], idempotency_key=idempotency_key).changes["0"]
 
     def write_batch(self, changes: Iterable[Change], *, idempotency_key: str | None = None) -> WriteOutcome:

@@ -90,12 +90,17 @@ def ingest_blob(
     default_text, extra = describe_blob(data, media_type, store.limits)
     intent = check_change(Create(default_text if text is None else text, **content), store.limits, store.calendar)
     intent.values["extra_json"] = extra
+    refuse_id(intent.id)
 
     def save(transaction: Transaction, stage: Stage) -> None:
         save_blob(transaction, stage.base.policy.id, stage.snapshot.staged[0].root, data)
 
-    [atom] = write_intents(store, binding, [intent], idempotency_key, save).changes.values()
-    return atom
+    return write_intents(store, binding, [intent], idempotency_key, save).changes["0"]
+
+
+def refuse_id(change_id: str | None) -> None:
+    if change_id is not None:
+        raise InvalidInput("`id` names a change within a batch. To make a write repeatable, use idempotency_key.")
 
 
 def ingest(store: Store, binding: Binding, messages: Iterable[Any], embed: bool, dry_run: bool) -> IngestReport:

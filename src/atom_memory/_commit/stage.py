@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 from .._model.inputs import InputToken
-from .._model.refs import new_tag, new_uid, next_uid
+from .._model.refs import new_tag, new_uid, next_tag, next_uid
 from .._model.revision import ACTIVE, Revision
 from .._model.rights import Actor
 from .._storage.records import Records
@@ -53,7 +53,7 @@ class Stage:
         row = head._replace(
             **{
                 "seq": self.snapshot.end,
-                "tag": new_tag() if tag is None else tag,
+                "tag": next_tag(head.tag) if tag is None else tag,
                 "committed": self.now,
                 "producer": self.producer.subject,
                 "state": ACTIVE,

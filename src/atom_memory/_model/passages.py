@@ -1,5 +1,6 @@
 """Cuts a long text into passages, in time that grows only with its length."""
 
+import re
 from collections.abc import Iterator
 from functools import cache
 from typing import TYPE_CHECKING
@@ -8,7 +9,8 @@ if TYPE_CHECKING:
     from semantic_text_splitter import TextSplitter
 
 PASSAGE_CHARACTERS = 800
-_CHUNKS_IN_A_WINDOW = 8
+_CHUNKS_IN_A_WINDOW = 4
+_BREAK = re.compile(r"[\0-\x7f\s。！？]")
 
 
 @cache
@@ -23,6 +25,10 @@ def chunks_of(text: str, size: int, *, trim: bool) -> Iterator[str]:
     # For each piece the splitter searches all that is left for a break, so it is shown one window at a time.
     start, width = 0, _CHUNKS_IN_A_WINDOW * size
     while start < len(text):
+        # The splitter would look such a run's words up in a dictionary, slowly. Search needs no word boundary there.
+        if len(text) - start > size and not _BREAK.search(text, start, start + size):
+            yield text[start : (start := start + size)]
+            continue
         found = _splitter(size, trim).chunk_indices(text[start : start + width])
         is_last = start + width >= len(text)
         # A piece near the window's end may have been cut by that end, and is made again from the next window.

@@ -25,6 +25,11 @@ def new_tag() -> int:
     return int.from_bytes(os.urandom(4)) >> 2
 
 
+def next_tag(tag: int) -> int:
+    """Never repeats within 2^30 steps. Random tags would collide among the edits of one often edited message."""
+    return (tag + 0x278DDE6D) & (1 << 30) - 1
+
+
 def format_ref(uid: int, tag: int) -> str:
     p = _PAIRS
     return (

@@ -31,7 +31,10 @@ class Page:
 
 @dataclass(frozen=True, slots=True)
 class Omitted:
-    """A match that `read` left out: it needs `tokens` with all that it requires, or a condition is unavailable."""
+    """A match that `read` left out: it needs `tokens` with all that it requires, or a condition is unavailable.
+
+    Where many matches each require a long chain of atoms, `tokens` counts only the part that the read followed.
+    """
 
     ref: str
     reason: OmissionReason

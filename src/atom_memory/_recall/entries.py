@@ -10,7 +10,6 @@ from .._storage.snapshot import Snapshot
 
 Key = tuple[int, int]  # the place of the policy among those read, and a seq
 CORRECTED_BY = None  # stands where a link's role would, and so cannot be forged by one
-_FIRST_LOOK = 32
 
 
 @dataclass(slots=True)
@@ -37,7 +36,6 @@ class Requirements:
         self._corrected = corrected
         self._corrections: dict[int, list[Revision]] = {}
         self._behind: dict[int, tuple[int, ...]] = {}
-        self.walked = 0
 
     def preload(self, rows: Sequence[Revision]) -> None:
         self.snapshot.preload_targets(rows)
@@ -63,22 +61,19 @@ class Requirements:
         *,
         instead_of: Revision | None = None,
         shown: Mapping[Key, Entry] | None = None,
-        too_large: Callable[[list[Entry]], bool] | None = None,
+        give_up: Callable[[Entry, Collection[Entry]], bool] | None = None,
     ) -> list[Entry] | None:
         """The claim first, then all that goes with it. None when any of that is retired, stale or purged.
 
         A claim that stands in for a stale atom needs what that atom needed too. The walk stops at what is `shown`
-        already, which has all that it needs. Each time the unit has doubled, `too_large` may end the walk early.
+        already, which has all that it needs. `give_up` sees each further entry and the unit so far, and may end it.
         """
         entries = {claim.seq: Entry(self.scope, claim)}
-        waiting, next_look = [entries[claim.seq]], _FIRST_LOOK
+        waiting = [entries[claim.seq]]
         while waiting:
-            if too_large is not None and len(entries) >= next_look:
-                if too_large(list(entries.values())):
-                    break
-                next_look = 2 * len(entries)
             entry = waiting.pop()
-            self.walked += 1
+            if entry.row is not claim and give_up is not None and give_up(entry, entries.values()):
+                break
             needed = self._needs(entry.row, self._required(entry.row))
             if instead_of is not None and entry.row is claim:
                 needed += self._needs(instead_of, self._still_required(instead_of))

@@ -10,6 +10,7 @@ from .._model.results import Omitted
 from .._model.revision import Revision
 from .._storage.snapshot import Snapshot
 from .budget import Budget
+from .effort import Effort
 from .entries import Entry, Key, Requirements
 from .hits import resolve
 from .ranking import Hit, Ranked
@@ -23,9 +24,6 @@ _BYTES_IN_A_TOKEN = 3.5
 # Of two equal matches the shorter is worth more, since it leaves room for another.
 _SIZE_PENALTY = 0.3
 _FRAMING_BYTES = 100
-# How many atoms a read may visit for claims that it then leaves out, beside one for each token of its budget.
-# After that it takes no long chain, and the cost that it reports for one is that of the part that it saw.
-_SPARE_STEPS = 2000
 
 
 @dataclass
@@ -47,7 +45,7 @@ class Packer:
         self._result = Packed("", [], {}, {}, [], {})
         self._left_out: dict[Key, list[Entry] | Revision] = {}
         self._stood_in: list[set[int]] = [set() for _ in scopes]
-        self._spare = _SPARE_STEPS + budget.tokens
+        self._effort = Effort(budget)
         self._misses = 0
         self._worth_trying = float("inf")
 
@@ -63,27 +61,13 @@ class Packer:
         self._left_out.update({unit[0].key: unit for unit in dropped})
         known = {entry.key: entry for unit in dropped for entry in unit} | self._budget.entries
         result.omitted = [
-            Omitted(left[0].row.ref, "budget", self._budget.cost_alone(self._whole(left, known)))
+            Omitted(left[0].row.ref, "budget", self._effort.price(left, known))
             if isinstance(left, list)
             else Omitted(left.ref, "condition")
             for key, left in self._left_out.items()
             if key not in self._budget.entries
         ]
         return result
-
-    def _whole(self, unit: list[Entry], known: dict[Key, Entry]) -> list[Entry]:
-        """A unit ends where it meets the context. Its cost alone includes what lies beyond."""
-        whole, keys = list(unit), {entry.key for entry in unit}
-        for entry in whole:
-            if len(whole) > len(unit) + max(self._spare, _PATIENCE):
-                break
-            whole += [
-                known[key] for key in dict.fromkeys(k for _, k in entry.needs) if key not in keys and key in known
-            ]
-            keys.update(key for _, key in entry.needs)
-        if len(whole) - len(unit) > _PATIENCE:
-            self._spare -= len(whole) - len(unit)
-        return whole
 
     def _take(self, ranked: Ranked, order: np.ndarray, *, scored: bool) -> None:
         """Fetches about as many as should fit at a time. After some misses, only smaller atoms are still tried."""
@@ -113,19 +97,13 @@ class Packer:
                 self._result.stale[key] = row
                 self._replace_stale(scope, row)
             return
-        requirements, budget, gave_up = self._requirements[scope], self._budget, False
-
-        def too_large(unit: list[Entry]) -> bool:
-            nonlocal gave_up
-            gave_up = self._spare <= 0 or (len(unit) > self._spare and budget.cost_alone(unit) > budget.tokens)
-            return gave_up
-
-        walked = requirements.walked
-        unit = requirements.unit(row, instead_of=instead_of, shown=budget.entries, too_large=too_large)
-        if unit is not None and not gave_up and budget.add(unit):
+        effort = self._effort.start()
+        unit = self._requirements[scope].unit(
+            row, instead_of=instead_of, shown=self._budget.entries, give_up=effort.give_up
+        )
+        if unit is not None and not effort.gave_up and self._budget.add(unit):
             return
-        if (steps := requirements.walked - walked) > _PATIENCE:
-            self._spare -= steps
+        effort.waste(unit)
         self._left_out.setdefault(key, row if unit is None else unit)
         if unit is not None:
             self._misses += 1
