@@ -192,7 +192,7 @@ def test_a_copy_that_runs_out_of_room_leaves_no_file(filled, command):
 def test_ctrl_c_in_the_middle_of_a_command_leaves_the_store_whole(filled, command, statement):
     code = """
         import re, signal
-        from atom_memory._storage.sqlite_pool import Connection
+        from atom_memory._storage.sqlite import Connection
         from atom_memory.cli import main
 
         def interrupted(self, sql, params=(), query=Connection.query):

@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING
 
 from ._api.asynchronous import AsyncDraft, AsyncMemory
 from ._api.backlog import Backlog
+from ._api.backups import restore_backup
 from ._api.draft import Draft
 from ._api.host import MemoryHost, open
 from ._api.memory import Memory
@@ -144,6 +145,7 @@ __all__ = [
     "WriterReport",
     "estimate_tokens",
     "open",
+    "restore_backup",
 ]
 
 

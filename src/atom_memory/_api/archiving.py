@@ -1,50 +1,20 @@
 """`export`, `restore`, `backup` and `check`."""
 
-import os
-import tempfile
 from collections.abc import Iterator
-from contextlib import contextmanager
 from itertools import islice
-from pathlib import Path
 
 from .._archive.checking import index_problems, storage_problems
 from .._index import upkeep
-from .._model.checks import is_address
 from .._model.errors import InvalidInput, StorageError
 from .._model.results import CheckReport
 from .._storage import tables
 from .._storage.opening import Target
 from .._storage.policies import all_policies, lock_policy, read_policies
 from .binding import Binding
+from .files import file_path, new_file
 from .store import Store
 
 _MOST_PROBLEMS = 20
-
-
-def _file(path: Target) -> Path:
-    if is_address(os.fspath(path)):
-        raise InvalidInput("This takes the path of a file. To reach another store, use copy.")
-    return Path(path)
-
-
-@contextmanager
-def _new_file(path: Target) -> Iterator[Path]:
-    """A private temporary file that takes the name `path` only when it is whole."""
-    target = _file(path)
-    try:
-        if target.exists():
-            raise InvalidInput(f"{target} exists, and is never overwritten. Remove it or choose another path.")
-        descriptor, name = tempfile.mkstemp(prefix=f".{target.name}.", suffix=".partial", dir=target.parent)
-        os.close(descriptor)
-        try:
-            yield Path(name)
-            with Path(name).open("r+b") as written:
-                os.fsync(written.fileno())
-            Path(name).replace(target)
-        finally:
-            Path(name).unlink(missing_ok=True)
-    except OSError as error:
-        raise StorageError(f"Cannot write {target}: {error.strerror}. Check its folder and the free space.") from error
 
 
 def export_lines(store: Store, binding: Binding) -> Iterator[str]:
@@ -59,7 +29,7 @@ def export_lines(store: Store, binding: Binding) -> Iterator[str]:
 
 
 def export(store: Store, binding: Binding, path: Target) -> None:
-    with _new_file(path) as temporary, temporary.open("w", encoding="utf-8", newline="\n") as file:
+    with new_file(path, nameless=True) as temporary, temporary.open("w", encoding="utf-8", newline="\n") as file:
         file.writelines(f"{line}\n" for line in export_lines(store, binding))
 
 
@@ -68,19 +38,23 @@ def restore(store: Store, binding: Binding, path: Target) -> int:
 
     _, name = binding.writing(ingests=True, purges=True)
     try:
-        with _file(path).open("rb") as file, store.db.write(name) as transaction:
+        with file_path(path).open("rb") as file, store.db.write(name) as transaction:
             policy = lock_policy(transaction, name)
             if policy.is_used:
                 raise InvalidInput(f"The policy {name!r} has been used. Restore into a new one, or purge it first.")
             policy, revisions = restore_lines(transaction, policy, file, str(path))
     except OSError as error:
         raise InvalidInput(f"Cannot read {path}: {error.strerror}. Check the path.") from error
-    upkeep.save_segments(store.db, policy)
+    try:
+        upkeep.save_segments(store.db, policy)
+    except StorageError as error:
+        # The commit stands, and `update_index` saves the segments later.
+        store.warn(str(error))
     return revisions
 
 
 def backup(store: Store, path: Target) -> None:
-    with _new_file(path) as temporary:
+    with new_file(path) as temporary:
         store.db.copy_to(temporary)
 
 

@@ -22,7 +22,7 @@ from .._recall.tokens import estimate_tokens
 from .._storage.copying import copy_store
 from .._storage.opening import Target, open_database
 from .._storage.policies import all_policies
-from .._storage.sqlite_pool import MEMORY
+from .._storage.sqlite_connection import MEMORY
 from . import archiving
 from .binding import Binding
 from .memory import Memory

@@ -10,12 +10,17 @@ from .sqlite import SQLite
 Target = str | os.PathLike[str]
 
 
-def open_database(target: Target, connections: int) -> Database:
+def check_target(target: Target) -> str:
     name = os.fspath(target) if isinstance(target, str | os.PathLike) else None
-    if not isinstance(name, str) or not name:
+    if not isinstance(name, str) or not name.strip():
         raise InvalidInput(
-            f"The store is a path, ':memory:' or a postgresql:// URL, not {type(target).__name__} or ''."
+            f"The store is a path, ':memory:' or a postgresql:// URL, not {type(target).__name__} or a blank."
         )
+    return name
+
+
+def open_database(target: Target, connections: int) -> Database:
+    name = check_target(target)
     if name.startswith(("postgresql://", "postgres://")):
         try:
             from .postgres import Postgres

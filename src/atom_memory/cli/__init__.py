@@ -9,7 +9,7 @@ import click
 
 from atom_memory import AtomMemoryError
 
-from . import archiving, forgetting, importing, organizing, reading, serving, terminal, upkeep, writing
+from . import archiving, forgetting, importing, organizing, reading, serving, signals, terminal, upkeep, writing
 
 _INTERRUPTED = 130
 
@@ -46,7 +46,7 @@ def cli() -> None:
 
 def main(arguments: Sequence[str] | None = None) -> NoReturn:
     terminal.use_utf8()
-    with terminal.showing_warnings():
+    with signals.ending_cleanly(), terminal.showing_warnings():
         sys.exit(_run(arguments))
 
 

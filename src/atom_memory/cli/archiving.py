@@ -1,7 +1,11 @@
 """Commands that copy or verify a store."""
 
-import click
+from pathlib import Path
 
+import click
+from click.core import ParameterSource
+
+from atom_memory import restore_backup
 from atom_memory.serialising import as_dict
 
 from . import options
@@ -29,9 +33,17 @@ def export(path: str, store: Store, as_json: bool) -> None:
 @click.command()
 @click.argument("path", type=_PATH)
 @click.option("--no-embed", is_flag=True, help="Leave the vectors for `index`.")
+@click.option("--replace", is_flag=True, help="With a backup: erase all that the store holds now.")
 @options.store
-def restore(path: str, no_embed: bool, store: Store, as_json: bool) -> None:
-    """Read an export into a policy that has not been used."""
+def restore(path: str, no_embed: bool, replace: bool, store: Store, as_json: bool) -> None:
+    """Put a backup in the whole store's place, or read an export into a policy that has not been used."""
+    if _is_backup(path):
+        if click.get_current_context().get_parameter_source("policy") is not ParameterSource.DEFAULT:
+            raise click.UsageError("A backup is restored whole. To take one policy from it, use `copy --policy`.")
+        _report_policies(restore_backup(path, store.db, replace=replace), "restored", as_json)
+        return
+    if replace:
+        raise click.UsageError(f"--replace needs a file that `backup` wrote, and {path!r} is none.")
     with store.open(create=True) as memory:
         revisions = memory.restore(path)
         indexing = embed_stored(memory, skip=no_embed)
@@ -39,6 +51,21 @@ def restore(path: str, no_embed: bool, store: Store, as_json: bool) -> None:
         emit_json({"revisions": revisions, "indexing": indexing})
     else:
         emit(f"{revisions} revisions restored")
+
+
+def _is_backup(path: str) -> bool:
+    # An export may come through a pipe, which can be read only once.
+    if not Path(path).is_file():
+        return False
+    with Path(path).open("rb") as file:
+        return file.read(16) == b"SQLite format 3\0"
+
+
+def _report_policies(policies: list[str], done: str, as_json: bool) -> None:
+    if as_json:
+        emit_json({"policies": policies})
+    else:
+        emit(f"policies {done}: {len(policies)}")
 
 
 @click.command()
@@ -60,10 +87,7 @@ def copy(source: str, target: str, policies: tuple[str, ...], as_json: bool) -> 
     """Copy a store into another, each a path or a postgresql:// URL: all of it or nothing."""
     with Store(source, "default", None).host() as host:
         copied = host.copy_to(target, policies=policies or None)
-    if as_json:
-        emit_json({"policies": copied})
-    else:
-        emit(f"policies copied: {len(copied)}")
+    _report_policies(copied, "copied", as_json)
 
 
 def _written(path: str, as_json: bool) -> None:

@@ -1,7 +1,5 @@
 """The `mcp`, `serve` and `token` commands."""
 
-import os
-import signal
 import socket
 import threading
 from collections.abc import Iterator
@@ -14,6 +12,7 @@ from atom_memory import Grant, InvalidInput
 
 from . import layout, options
 from .organizing import model_of, model_options
+from .signals import run_aside
 from .store import Store
 from .terminal import emit, emit_json, tell, warn
 from .values import TEXT
@@ -38,11 +37,12 @@ def mcp(others: tuple[str, ...], allow_purge: bool, store: Store, as_json: bool)
     with _needing("mcp"):
         from atom_memory.server.mcp import serve_stdio
 
-    # The SDK reads its input in a thread that cannot be cancelled. A write in hand commits whole or not at all.
-    signal.signal(signal.SIGINT, lambda *_: os._exit(128 + signal.SIGINT))
     written = [store.policy, *others]
+    grant = Grant("mcp", [*written, *store.read_policies], written, can_purge=allow_purge)
     with store.host(create=True) as host:
-        serve_stdio(host, Grant("mcp", [*written, *store.read_policies], written, can_purge=allow_purge))
+        # The SDK reads its input in a thread that cannot be cancelled, so it is not asked to stop.
+        # Closing the store lets a write in hand commit whole or not at all.
+        run_aside(lambda: serve_stdio(host, grant))
 
 
 @click.command()
@@ -85,7 +85,9 @@ def serve(
             tell(f"The inspector is at {url}, the API at {url}/v1 and MCP at {url}/mcp")
         if not host.tokens.list():
             warn("Every request needs a token, and there is none yet. Run `atom-memory token issue NAME`.")
-        uvicorn.Server(uvicorn.Config(app, log_level="warning", ws="none", timeout_graceful_shutdown=5)).run([listener])
+        server = uvicorn.Server(uvicorn.Config(app, log_level="warning", ws="none", timeout_graceful_shutdown=5))
+        # In the main thread, uvicorn would take over SIGINT and SIGTERM, even ignored ones, and miss SIGHUP.
+        run_aside(lambda: server.run([listener]), stop=lambda: setattr(server, "should_exit", True))
 
 
 def _listen(address: str, port: int) -> socket.socket:
