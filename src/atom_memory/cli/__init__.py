@@ -46,7 +46,7 @@ def cli() -> None:
 
 def main(arguments: Sequence[str] | None = None) -> NoReturn:
     terminal.use_utf8()
-    with signals.ending_cleanly(), terminal.showing_warnings():
+    with signals.ending_cleanly(owns_process=arguments is None), terminal.showing_warnings():
         sys.exit(_run(arguments))
 
 

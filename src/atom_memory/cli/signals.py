@@ -1,18 +1,21 @@
 """Makes SIGTERM and SIGHUP end a command as Ctrl-C does: it unwinds, closes its store and removes unfinished files."""
 
-import atexit
+import math
 import os
 import signal
 import threading
+import time
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future, wait
 from contextlib import contextmanager
 
+# With the wait of the store's own close, this stays within the ten seconds after which Docker kills.
+_GRACE = 6.0
 _ENDING = [getattr(signal, name) for name in ("SIGINT", "SIGTERM", "SIGHUP", "SIGBREAK") if hasattr(signal, name)]
 
 
 @contextmanager
-def ending_cleanly() -> Iterator[None]:
+def ending_cleanly(*, owns_process: bool) -> Iterator[None]:
     """After a signal, the exit status is 128 and its number, even when the terminal has gone and printing fails."""
     received: list[int] = []
 
@@ -29,12 +32,13 @@ def ending_cleanly() -> Iterator[None]:
     try:
         yield
     finally:
-        if received:
+        if received and owns_process:
             # Python's own shutdown can hang or abort on a stalled pipe, or on a thread that is inside the model.
-            atexit.register(os._exit, status := 128 + received[0])
-            raise SystemExit(status)
+            os._exit(128 + received[0])
         for number, handler in before.items():
             signal.signal(number, handler)
+        if received:
+            raise SystemExit(128 + received[0])
 
 
 def run_aside(serve: Callable[[], object], stop: Callable[[], None] | None = None) -> None:
@@ -47,9 +51,9 @@ def run_aside(serve: Callable[[], object], stop: Callable[[], None] | None = Non
         except BaseException as error:  # noqa: BLE001 - raised again in the main thread
             outcome.set_exception(error)
 
-    def finish() -> None:
+    def finish(deadline: float = math.inf) -> None:
         # In short turns, since a signal that reaches another thread does not end a wait, and on Windows none does.
-        while not wait([outcome], 0.2).done:
+        while not wait([outcome], 0.2).done and time.monotonic() < deadline:
             pass
 
     threading.Thread(target=run, daemon=True).start()
@@ -58,6 +62,6 @@ def run_aside(serve: Callable[[], object], stop: Callable[[], None] | None = Non
     except KeyboardInterrupt:
         if stop is not None:
             stop()
-            finish()
+            finish(time.monotonic() + _GRACE)
         raise
     outcome.result()
