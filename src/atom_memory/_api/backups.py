@@ -60,7 +60,7 @@ def _check_source(source: Path, file: Path | None) -> None:
         raise InvalidInput(f"There is no backup at {source}. Check the path.")
     if file and file.exists() and file.samefile(source):
         raise InvalidInput(f"{source} is the store itself. Name a backup of it.")
-    if not is_log_empty(source):
+    if not is_log_empty(bytes(source)):
         raise InvalidInput(
             f"{source} is not whole without {log_of(source).name}. Take a backup of it, and restore that."
         )

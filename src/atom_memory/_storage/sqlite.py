@@ -120,7 +120,7 @@ class SQLite:
 
     def _set_apart_from_copies(self) -> None:
         """Gives the file a new stamp, or a copy that was made while it was closed would pass for the log's own file."""
-        if sqlite_stamp.is_log_empty(Path(self.location)):
+        if sqlite_stamp.is_log_empty(self.location.encode()):
             with self._transaction(durable=False):
                 pass
             self._truncate_log(wait=False)

@@ -5,7 +5,6 @@ import time
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any
 
 import apsw
@@ -166,7 +165,9 @@ class Connection:
                 return False
             if not self._locks or not self._locks.sides or not self._has_lost_log():
                 return True
-            is_ours_or_empty = side_files(path := self.file.path)[0] == self._locks.sides[0] or is_log_empty(Path(path))
+            is_ours_or_empty = side_files(path := self.file.path)[0] == self._locks.sides[0] or is_log_empty(
+                path.encode()
+            )
             return is_ours_or_empty and self.file.stamp == known
         except (StorageError, OSError):
             return False

@@ -33,7 +33,7 @@ else:
 
 def identity(path: str) -> Identity:
     try:
-        found = os.stat(path)  # noqa: PTH116 - every write comes here, and a Path costs more than the call
+        found = os.stat(path.encode())  # noqa: PTH116 - the name is SQLite's, in UTF-8 under any locale
     except OSError:
         return None
     return found.st_dev, found.st_ino
@@ -73,7 +73,7 @@ class Locks:
             with suppress(OSError):
                 if sys.platform == "linux":
                     for name, span in ((path, _FILE_IN_USE), (f"{path}-shm", _INDEX_IN_USE)):
-                        self._descriptors.append(descriptor := os.open(name, os.O_RDWR))
+                        self._descriptors.append(descriptor := os.open(name.encode(), os.O_RDWR))
                         _lock(descriptor, "shared", span)
                         self._locked.append(descriptor)
             self.sides = side_files(path)

@@ -5,6 +5,7 @@ that its own file can have, from before the first checkpoint to after the last.
 The layout of pages and logs is that of https://www.sqlite.org/fileformat2.html.
 """
 
+import os
 import re
 import struct
 from collections.abc import Iterator
@@ -60,8 +61,8 @@ def log_of(path: Path) -> Path:
     return path.with_name(f"{path.name}-wal")
 
 
-def is_log_empty(path: Path) -> bool:
-    return not _header(log_of(path))
+def is_log_empty(path: bytes) -> bool:
+    return not _header(log_of(Path(os.fsdecode(path))))
 
 
 def refuse_foreign_log(path: Path) -> None:
