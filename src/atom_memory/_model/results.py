@@ -33,7 +33,7 @@ class Page:
 class Omitted:
     """A match that `read` left out: it needs `tokens` with all that it requires, or a condition is unavailable.
 
-    Where many matches each require a long chain of atoms, `tokens` counts only the part that the read followed.
+    Where many matches each require a long chain of atoms, `tokens` is an estimate for the part that was followed.
     """
 
     ref: str

@@ -104,12 +104,12 @@ class Budget:
         dropped: list[list[Entry]] = []
         text, ordered = self._recount()
         while self.used > self.tokens:
-            # As many at once as should be enough, and ever more of them if estimates prove too high.
-            over, least = self.used - self.tokens, len(dropped) // 4
-            while self._units and (over > 0 or least > 0):
+            # About half of the excess at a time: one unit at a time would count a large context too often.
+            over = self.used - self.tokens
+            while self._units and over > 0:
                 unit, estimate = self._units.pop()
                 dropped.append(unit)
-                over, least = over - estimate, least - 1
+                over -= 2 * estimate
             self.entries, self._exact = {}, None
             for unit, _ in self._units:
                 _joined(self.entries, unit)

@@ -4,7 +4,6 @@ Claims can require each other in long chains, and following each claim's chain t
 """
 
 from collections.abc import Collection, Mapping
-from math import inf
 from typing import Self
 
 from .budget import Budget
@@ -22,7 +21,8 @@ class Effort:
     def __init__(self, budget: Budget) -> None:
         self._budget = budget
         self._wasted = 0
-        self._too_large: set[Key] = set()
+        self._most_wasted = _SPARE_STEPS + budget.tokens // _TOKENS_FOR_A_STEP
+        self._too_large: dict[Key, float] = {}  # about how many tokens the longest chain from each was seen to take
         self.start()
 
     def start(self) -> Self:
@@ -32,33 +32,34 @@ class Effort:
 
     def give_up(self, entry: Entry, unit: Collection[Entry]) -> bool:
         self._steps += 1
-        spent, budget = self._wasted + self._steps, self._budget
-        if self._steps > _SHORT and spent > _SPARE_STEPS:
-            self.gave_up = entry.key in self._too_large
-            self.gave_up |= self._wasted > _SPARE_STEPS + budget.tokens // _TOKENS_FOR_A_STEP
-            if self._steps >= self._next_look and not self.gave_up:
-                self._next_look = 2 * self._steps
-                new = [entry for entry in unit if entry.key not in budget.entries]
-                # Twice the room, since a unit costs a little less in a context than alone.
-                self.gave_up = budget.cost_alone(new) > 2 * (budget.tokens - budget.used)
+        if self._wasted + self._steps <= _SPARE_STEPS:
+            return False
+        budget = self._budget
+        if entry.key in self._too_large or (self._steps > _SHORT and self._wasted > self._most_wasted):
+            self.gave_up = True
+        elif self._steps >= self._next_look:
+            self._next_look = 2 * self._steps
+            # Twice the room, so that the walk learns of many atoms that they are too large.
+            self.gave_up = budget.cost_alone(self._new(unit)) > 2 * (budget.tokens - budget.used)
         return self.gave_up
+
+    def _new(self, unit: Collection[Entry]) -> list[Entry]:
+        return [entry for entry in unit if entry.key not in self._budget.entries]
 
     def waste(self, unit: list[Entry] | None) -> None:
         """The claim was left out. Notes the atoms of its unit that no claim can afford, to spare later walks."""
+        is_spent = self._wasted > self._most_wasted
         self._wasted += max(self._steps - _SHORT, 0)
-        if unit is None or self._steps <= _SHORT:
+        if not (self.gave_up or self._steps > _SHORT) or not (new := self._new(unit or ())):
             return
-        budget = self._budget
-        new = [entry for entry in unit if entry.key not in budget.entries]
-        if not new:
-            return
+        room = 0 if is_spent else self._budget.tokens - self._budget.used
         sizes = [len(entry.row.text) + _SHORT for entry in new]
-        room = (budget.tokens - budget.used) * sum(sizes) / max(budget.cost_alone(new), 1)
-        longest: dict[Key, float] = {}  # the size of the longest chain that starts at each
+        rate = self._budget.cost_alone(new) / sum(sizes)
+        longest: dict[Key, float] = {}
         for entry, size in zip(reversed(new), reversed(sizes), strict=True):
             below = max((longest.get(key, 0) for _, key in entry.needs), default=0)
-            longest[entry.key] = inf if entry.key in self._too_large else size + below
-        self._too_large.update(key for key, size in longest.items() if size > room)
+            longest[entry.key] = max(size * rate + below, self._too_large.get(entry.key, 0))
+        self._too_large.update((e.key, longest[e.key]) for e in new if e.needs and longest[e.key] > room)
 
     def price(self, unit: list[Entry], known: Mapping[Key, Entry]) -> int:
         """A unit ends where it meets the `known` entries of the context. Its cost alone includes what lies beyond."""
@@ -71,4 +72,6 @@ class Effort:
                     keys.add(key)
                     whole.append(known[key])
         self._wasted += max(len(whole) - len(unit) - _SHORT, 0)
-        return self._budget.cost_alone(whole)
+        cost = self._budget.cost_alone(whole)
+        is_cut_short = any(entry.key in self._too_large and not entry.needs for entry in whole)
+        return max(cost, round(self._too_large.get(unit[0].key, 0))) if is_cut_short else cost
