@@ -5,7 +5,10 @@ BIN := $(VENV)/bin
 DEMO := $(BIN)/atom-memory
 DEMO_DB := build/demo.db
 
-.PHONY: demo test lint
+LOWEST := build/lowest
+PYTEST := -m pytest --numprocesses auto --maxprocesses 4 --dist worksteal
+
+.PHONY: demo test test-lowest lint
 
 demo: $(VENV)/.test
 	rm -f $(DEMO_DB) $(DEMO_DB)-wal $(DEMO_DB)-shm
@@ -17,7 +20,16 @@ demo: $(VENV)/.test
 test: $(VENV)/.test
 	@# The tests start many processes, which would each compile the package where bytecode is not written.
 	$(BIN)/python -m compileall -q src
-	$(BIN)/python -m pytest --numprocesses auto --maxprocesses 4 --dist worksteal
+	$(BIN)/python $(PYTEST)
+
+# The same tests, with the lowest version that pyproject.toml allows of each requirement. pip cannot choose those.
+test-lowest: $(VENV)/.created
+	$(BIN)/python -m pip install --quiet --disable-pip-version-check "uv>=0.14"
+	$(BIN)/uv venv --quiet --clear --python $(BIN)/python $(LOWEST)
+	$(BIN)/uv pip install --quiet --system-certs --python $(LOWEST) --resolution lowest-direct --only-binary :all: \
+		--compile-bytecode --editable ".[test]"
+	$(LOWEST)/bin/python -m compileall -q src
+	$(LOWEST)/bin/python $(PYTEST)
 
 lint: $(VENV)/.test $(VENV)/.lint
 	$(BIN)/ruff check .

@@ -2,10 +2,12 @@ import io
 import json
 import os
 import secrets
-from contextlib import ExitStack
+import sys
+from contextlib import ExitStack, suppress
 from typing import NamedTuple
 
 import cluster
+import platforms
 import psycopg
 import pytest
 from helpers import Clock, WordEmbedder
@@ -15,8 +17,24 @@ import atom_memory as am
 from atom_memory.cli import main
 
 
+def pytest_collection_modifyitems(items):
+    for item in items:
+        if reason := platforms.reason_to_skip(item):
+            item.add_marker(pytest.mark.skip(reason=reason))
+
+
+@pytest.fixture(scope="session", autouse=True)
+def default_model():
+    """No write or search waits for the download, so what a test found would depend on how far that had come."""
+    # Without a network, the tests that need the model fail and say why. The others still run.
+    with suppress(am.EmbedderError):
+        am.LocalEmbedder().embed([], "query")
+
+
 @pytest.fixture(scope="session")
 def postgres_programs():
+    if sys.platform != "linux":
+        pytest.skip("needs Debian's PostgreSQL")
     if not cluster.programs():
         (pytest.fail if os.environ.get("CI") else pytest.skip)("PostgreSQL's server programs are not installed")
 

@@ -72,6 +72,17 @@ def test_a_filter_keeps_the_nearest_out_and_still_fills_the_page(large):
         assert len(found) == 50 and "7" not in [atom.message_id for atom in found]
 
 
+def test_a_faiss_that_cannot_filter_finds_the_same_even_when_the_nearest_are_filtered_out(large, monkeypatch):
+    def found():
+        queries = [(query, am.Where(author="Bo")) for query in ("topic3ish", "item8ish", "annish item8ish")]
+        return [ordered(large.search(query, where=where, limit=5)) for query, where in queries]
+
+    expected = found()
+    monkeypatch.setattr("faiss.__version__", "1.15.1")
+    monkeypatch.delattr("faiss.SearchParameters")
+    assert found() == expected
+
+
 def test_the_scan_finds_all_atoms_that_are_clearly_near(large):
     near = {message.id for message in chat(range(SIZE)) if "topic3" in message.text.split()}
     assert {atom.message_id for atom in large.search("topic3ish", limit=200, min_similarity=0.3).items} == near

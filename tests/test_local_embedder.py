@@ -3,18 +3,24 @@
 import base64
 import json
 import os
+import shutil
+import signal
 import socket
 import subprocess
 import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
-from http.server import BaseHTTPRequestHandler, HTTPServer
+from contextlib import contextmanager
+from http.server import BaseHTTPRequestHandler, HTTPServer, ThreadingHTTPServer
 from pathlib import Path
 
+import huggingface_hub as hub
 import numpy as np
 import pytest
+from helpers import finish, python
 
-from atom_memory._embedding import LocalEmbedder, local, source, spec
+import atom_memory as am
+from atom_memory._embedding import LocalEmbedder, local, spec
 from atom_memory._model.errors import EmbedderError, InvalidInput
 
 # Made by sentence-transformers: see benchmarks/embedder_check.py.
@@ -54,7 +60,11 @@ def hello():
 
 @pytest.fixture(scope="module")
 def model_folder():
-    return Path(os.environ.get("ATOM_MEMORY_MODEL") or source.download(spec.EMBEDDER)[spec.EMBEDDER.weights].parent)
+    if named := os.environ.get("ATOM_MEMORY_MODEL"):
+        return Path(named)
+    model = spec.EMBEDDER
+    paths = [hub.hf_hub_download(model.repository, file.name, revision=model.revision) for file in model.files]
+    return Path(paths[0]).parent
 
 
 @pytest.fixture
@@ -136,10 +146,10 @@ def test_half_width_kana_mean_the_same_as_full_width():
 
 
 def test_many_embedders_share_one_model_and_leave_no_threads(hello):
-    before = dict(local._encoders), threading.active_count()
+    before = dict(local._models), threading.active_count()
     for _ in range(50):
         embed("a", "b")
-    assert (local._encoders, threading.active_count()) == before
+    assert (local._models, threading.active_count()) == before
 
 
 def test_making_an_embedder_imports_nothing_heavy_and_writes_nothing(cache):
@@ -159,20 +169,11 @@ def test_a_later_start_loads_neither_the_downloader_nor_the_converter(hello):
     assert output(start(code)).splitlines() == [hello, "[]"]
 
 
-def test_two_first_starts_from_a_folder_both_work_and_leave_one_build(hello, model_folder, new_machine):
-    environment = new_machine | {"ATOM_MEMORY_MODEL": model_folder, "HF_HUB_OFFLINE": "1"}
-    processes = [start(EMBED, **environment) for _ in range(2)]
-    assert [output(process) for process in processes] == [hello, hello]
-    assert [path.name for path in new_machine["ATOM_MEMORY_CACHE"].iterdir()] == [spec.EMBEDDER.build_name]
-
-
-def test_a_killed_build_publishes_nothing_and_is_cleared_up_later(hello, model_folder, cache):
-    die_before_publishing = "import os; os.fsync = lambda descriptor: os._exit(9)" + EMBED
+def test_a_frozen_application_builds_in_its_own_process_and_a_killed_build_is_cleared_up(hello, model_folder, cache):
+    die_before_publishing = "import os, sys; sys.executable = 'app'; os.fsync = lambda descriptor: os._exit(9)" + EMBED
     with start(die_before_publishing, ATOM_MEMORY_MODEL=model_folder) as process:
         assert process.wait() == 9
-    (leftover,) = cache.iterdir()
-    assert leftover.name != spec.EMBEDDER.build_name
-    os.utime(leftover, (0, 0))
+    assert list(cache.iterdir()) and not (cache / spec.EMBEDDER.build_name).exists()
     assert LocalEmbedder(model_folder).embed(["hello"], "query").tobytes().hex() == hello
     assert [path.name for path in cache.iterdir()] == [spec.EMBEDDER.build_name]
 
@@ -240,34 +241,124 @@ def test_an_unusable_cache_names_the_setting(cache):
         embed("hello")
 
 
-def test_a_download_that_was_killed_halfway_is_finished_by_the_next_start(hello, model_folder, new_machine):
-    halfway, killed = threading.Event(), threading.Event()
+class Hub(ThreadingHTTPServer):
+    """Serves the embedder's files. The weights stop after their first megabyte until `go_on` is set."""
 
-    class Hub(BaseHTTPRequestHandler):
-        def do_HEAD(self):
-            [self.file] = [file for file in spec.EMBEDDER.files if self.path.endswith(file.name)]
-            self.start = int(self.headers.get("Range", "bytes=0-").removeprefix("bytes=").partition("-")[0])
-            self.send_response(206 if self.start else 200)
-            self.send_header("ETag", f'"{self.file.sha256}"')
-            self.send_header("X-Repo-Commit", spec.EMBEDDER.revision)
-            self.send_header("Content-Length", self.file.size - self.start)
-            self.end_headers()
+    def __init__(self, folder):
+        super().__init__(("127.0.0.1", 0), HubHandler)
+        self.folder, self.downloads = folder, []
+        self.stalled, self.go_on = threading.Event(), threading.Event()
 
-        def do_GET(self):
-            self.do_HEAD()
-            with (model_folder / self.file.name).open("rb") as stream:
-                cut = self.file == spec.EMBEDDER.weights and not halfway.is_set()
-                self.connection.sendfile(stream, self.start, 30 << 20 if cut else None)
-            if cut:
-                halfway.set()
-                killed.wait(60)
+    def handle_error(self, request, address):
+        """Clients are killed on purpose."""
 
-    with HTTPServer(("127.0.0.1", 0), Hub) as server:
+
+class HubHandler(BaseHTTPRequestHandler):
+    def do_HEAD(self):
+        [self.model] = [model for model in (spec.EMBEDDER, spec.RERANKER) if model.repository in self.path]
+        [self.file] = [file for file in self.model.files if self.path.endswith(file.name)]
+        self.send_response(200)
+        self.send_header("ETag", f'"{self.file.sha256}"')
+        self.send_header("X-Repo-Commit", self.model.revision)
+        self.send_header("Content-Length", self.file.size)
+        self.end_headers()
+
+    def do_GET(self):
+        self.do_HEAD()
+        self.server.downloads.append(self.file.name)
+        with (self.server.folder / self.file.name).open("rb") as stream:
+            self.wfile.write(stream.read(1 << 20))
+            if self.file == self.model.weights:
+                self.server.stalled.set()
+                self.server.go_on.wait()
+            shutil.copyfileobj(stream, self.wfile)
+
+    def log_message(self, *arguments):
+        """Keeps the access log out of captured output."""
+
+
+@pytest.fixture
+def slow_hub(model_folder, new_machine, monkeypatch):
+    """Every process that the test starts is on a new machine, and downloads from here."""
+    with Hub(model_folder) as server:
         threading.Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
-        environment = new_machine | {"HF_ENDPOINT": f"http://127.0.0.1:{server.server_port}"}
-        with start(EMBED, **environment) as first:
-            assert halfway.wait(60)
-            first.kill()
-        killed.set()
-        assert output(start(EMBED, **environment)) == hello
+        address = f"http://127.0.0.1:{server.server_port}"
+        for name, value in {**new_machine, "HF_ENDPOINT": address, "ATOM_MEMORY_EMBEDDER": "default"}.items():
+            monkeypatch.setenv(name, str(value))
+        yield server
+        server.go_on.set()
         server.shutdown()
+
+
+def left_behind(new_machine):
+    return [path.name for name in ("ATOM_MEMORY_CACHE", "HF_HOME") for path in new_machine[name].glob("*")]
+
+
+def command(*arguments):
+    pipes = dict.fromkeys(["stdin", "stdout", "stderr"], subprocess.PIPE)
+    return subprocess.Popen([sys.executable, "-m", "atom_memory", *map(str, arguments)], text=True, **pipes)
+
+
+@contextmanager
+def ending(process):
+    with process:
+        try:
+            yield process
+        finally:
+            process.kill()
+
+
+WRITE_MEANWHILE = """
+    import time
+    memory = am.open()
+    outcome = memory.write_batch([am.Create("The cat sleeps.")])
+    page = memory.search("cat")
+    print(outcome.indexing, len(page.items), page.diagnostics.index, *page.diagnostics.warnings)
+    while memory.status()[0].pending_vectors:
+        time.sleep(0.02)
+    page = memory.search("kitten")
+    print(page.items[0].text, page.diagnostics.index, page.diagnostics.warnings)
+"""
+
+
+def test_calls_go_on_during_one_shared_download_and_the_vectors_follow(slow_hub, new_machine):
+    with python(WRITE_MEANWHILE) as first, python(WRITE_MEANWHILE) as second, ThreadPoolExecutor() as pool:
+        try:
+            for process in (first, second):
+                line = pool.submit(process.stdout.readline).result(timeout=30)
+                assert line.startswith("pending 1 pending The embedding model is being downloaded")
+        finally:
+            slow_hub.go_on.set()
+        assert [finish(first), finish(second)] == ["The cat sleeps. ready ()"] * 2
+    assert slow_hub.downloads == [file.name for file in spec.EMBEDDER.files]
+    assert left_behind(new_machine) == [spec.EMBEDDER.build_name]
+
+
+def test_a_short_command_waits_for_neither_model_and_says_what_to_run(slow_hub, new_machine, path):
+    with am.open(path, embedder=None) as memory:
+        memory.write("green tea")
+    with ending(command("add", "black tea", "--db", path)) as adding:
+        assert "run `atom-memory index`" in adding.communicate(timeout=30)[1]
+    with ending(command("read", "tea", "--rerank", "--db", path)) as reading:
+        found, warnings = reading.communicate(timeout=30)
+    assert (adding.returncode, reading.returncode, found.count("tea")) == (0, 0, 2)
+    assert warnings.count("\n") == 2 and "run `atom-memory index --rerank`" in warnings
+    assert left_behind(new_machine) == []
+
+
+def test_a_server_on_an_empty_store_starts_the_download_and_ends_cleanly(slow_hub, new_machine, path):
+    with ending(command("mcp", "--db", path)) as server:
+        assert slow_hub.stalled.wait(30)
+        assert server.communicate(timeout=30) == ("", "")
+    assert (server.returncode, left_behind(new_machine)) == (0, [])
+
+
+@pytest.mark.parametrize("name", ["SIGINT", "SIGTERM", "SIGKILL"])
+def test_an_interrupted_download_leaves_nothing_behind(slow_hub, new_machine, name):
+    # A test run in the background would hand down an ignored SIGINT.
+    code = "import signal; signal.signal(signal.SIGINT, signal.default_int_handler)" + EMBED
+    with ending(subprocess.Popen([sys.executable, "-c", code], stderr=subprocess.PIPE)) as process:
+        assert slow_hub.stalled.wait(30)
+        process.send_signal(getattr(signal, name))
+        process.communicate(timeout=30)
+    assert left_behind(new_machine) == []

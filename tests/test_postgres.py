@@ -129,7 +129,7 @@ def test_indexers_share_the_work(shared):
 def test_the_claim_of_a_dead_indexer_blocks_nothing(postgres, url):
     with am.open(url, embedder=WordEmbedder()) as memory:
         memory.ingest(chat(600), embed=False)
-        postgres.sql("INSERT INTO atom_memory.claims SELECT policy, 0 FROM atom_memory.policies")
+        postgres.sql("INSERT INTO atom_memory.claims SELECT policy, 0, '0 0 elsewhere', 0 FROM atom_memory.policies")
         assert memory.update_index() == am.IndexReport(600, 0, "ready")
 
 

@@ -115,7 +115,7 @@ class OpenAIEmbedder:
     """An embedder. The endpoint, the key and `extra` work as in `OpenAIModel`.
 
     `dimensions` is the length to expect. Without it, opening a store makes one request to find out.
-    Each text is cut to `max_bytes`, since one text past the model's limit would fail its whole batch, every time.
+    Each text is cut to `max_bytes`, since one text past the model's limit would get no vector at all.
     """
 
     def __init__(

@@ -1,60 +1,187 @@
 """Keeps the saved indexes up with the log."""
 
-from collections.abc import Callable, Sequence
+import threading
+import time
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import nullcontext, suppress
+from itertools import groupby
 
 import numpy as np
 
+from .._embedding import NotReady, check_ready
 from .._index import upkeep
 from .._index.pending import SPAN, Pending
+from .._index.space import Space
 from .._model.errors import EmbedderError, StorageError
 from .._model.results import IndexReport, IndexState, Status
 from .._model.revision import ACTIVE, RETIRED, Revision
+from .._storage.database import Transaction, closed
 from .._storage.log import Log
 from .._storage.policies import Policy, read_policies
+from .claims import Claims
+from .embedding import FEW, embed_claimed, embed_unclaimed, not_lately_rejected
 from .store import Store
 
 Progress = Callable[[int, int], None]
+_LOOK_EVERY = 0.05
+# The process cannot exit in the middle of these.
+_CAUGHT_UP_AT_ONCE = 64
+
+
+def _by_span(rows: Iterable[Revision]) -> list[list[Revision]]:
+    wanted = sorted((row for row in rows if row.state != RETIRED), key=lambda row: row.seq)
+    return [list(span) for _, span in groupby(wanted, lambda row: row.seq // SPAN)]
+
+
+def claim_commit(store: Store, transaction: Transaction, after: Policy, rows: Sequence[Revision]) -> Claims | None:
+    """Inside the commit's own transaction, so that no other indexer ever sees these revisions unclaimed."""
+    if store.space is None:
+        return None
+    claims = Claims(store.db, after)
+    claims.take(transaction, [span[0].seq for span in _by_span(rows)])
+    return claims
 
 
 def index_commit(
-    store: Store, before: Policy, after: Policy, rows: Sequence[Revision], *, embed: bool = True, repeated: bool = False
+    store: Store,
+    before: Policy,
+    after: Policy,
+    rows: Sequence[Revision],
+    claims: Claims | None = None,
+    *,
+    repeated: bool = False,
 ) -> IndexState:
-    """The commit stands whatever happens here, so a failure is logged and leaves the work pending."""
-    rows = [row for row in rows if row.state != RETIRED]
+    """Embeds the rows if they are claimed or `repeated`. The commit stands whatever happens, so a failure is logged."""
+    space, spans, saved = store.space, _by_span(rows), 0
     try:
-        if upkeep.segment_is_due(before, after):
-            upkeep.save_segments(store.db, after)
-        if store.space is not None:
-            if repeated:
-                lacking = set(upkeep.without_vectors(store.db, after, store.space, [row.seq for row in rows]))
-                rows = [row for row in rows if row.seq in lacking]
-            if rows and not embed:
-                return "pending"
-            for start in range(0, len(rows), SPAN):
-                upkeep.save_vectors(store.db, after, store.space, rows[start : start + SPAN])
-    except (EmbedderError, StorageError) as error:
-        store.warn(str(error))
-        return "off" if store.space is None else "pending"
-    return "off" if store.space is None else "ready"
+        with nullcontext() if claims is None else claims.kept(renewing=len(rows) > FEW):
+            if upkeep.segment_is_due(before, after):
+                upkeep.save_segments(store.db, after)
+            if space is not None and repeated:
+                lacking = set(upkeep.without_vectors(store.db, after, space, [row.seq for row in rows]))
+                spans = _by_span(row for row in rows if row.seq in lacking)
+            if space is not None and spans and (claims is not None or repeated):
+                require_model(store, space, [after.name])
+                for span in spans:
+                    if claims is not None:
+                        saved += embed_claimed(store, space, after, span, claims)
+                    else:
+                        seqs = not_lately_rejected(store, after, [row.seq for row in span])
+                        saved += embed_unclaimed(store, space, after, seqs, SPAN)[0]
+        store.recovered("storage")
+    except EmbedderError as error:
+        store.warn(error, "embedder")
+    except StorageError as error:
+        store.warn(error, "storage")
+    return "off" if space is None else "ready" if saved == sum(map(len, spans)) else "pending"
+
+
+def require_model(store: Store, space: Space, names: Iterable[str]) -> None:
+    """Raises `EmbedderError` rather than wait for a download. A thread embeds these policies when that has ended."""
+    try:
+        check_ready(space.embedder)
+    except EmbedderError as error:
+        store.awaiting_model.update(names)
+        if isinstance(error, NotReady):
+            _start_catching_up(store, space)
+        raise
+    if store.awaiting_model:
+        _start_catching_up(store, space)
+
+
+def _start_catching_up(store: Store, space: Space) -> None:
+    if threading.main_thread().is_alive() and not (store.catching_up and store.catching_up.is_alive()):
+        # Not a daemon: Python ends those at exit wherever they are, which can crash the model's runtime.
+        thread = threading.Thread(target=_catch_up, args=[store, space], name="atom-memory-catch-up", daemon=False)
+        thread.start()
+        store.catching_up = thread
+
+
+def _catch_up(store: Store, space: Space) -> None:
+    try:
+        while store.awaiting_model and threading.main_thread().is_alive():
+            if not _has_model(space):
+                time.sleep(_LOOK_EVERY)
+                continue
+            names = list(store.awaiting_model)
+            store.awaiting_model.difference_update(names)
+            for policy in read_policies(store.db, names):
+                for _ in _embed(store, space, Pending(store.db, policy, space), policy.position, _CAUGHT_UP_AT_ONCE):
+                    if not threading.main_thread().is_alive():
+                        return
+    except EmbedderError as error:
+        if threading.main_thread().is_alive():
+            store.warn(error, "embedder")
+    except StorageError as error:
+        if error.args != closed().args:
+            store.warn(error, "storage")
+
+
+def _has_model(space: Space, *, show_progress: bool = False) -> bool:
+    try:
+        check_ready(space.embedder, show_progress=show_progress)
+    except NotReady:
+        return False
+    return True
+
+
+def _embed(
+    store: Store, space: Space, pending: Pending, limit: int, step: int = SPAN, *, retrying: bool = False
+) -> Iterator[int]:
+    """Yields how many vectors each step has saved, and 0 while it waits for what others have claimed."""
+    policy, spans = pending.policy, pending.spans()
+    later: deque[list[int]] = deque()
+    while limit > 0:
+        fresh = next(spans, None)
+        if fresh is None and not later:
+            return
+        seqs = later.popleft() if fresh is None else fresh
+        seqs = seqs if retrying else not_lately_rejected(store, policy, seqs)
+        saved, rest = embed_unclaimed(store, space, policy, seqs, min(limit, step))
+        limit -= saved
+        if rest:
+            later.append(rest)
+        if saved:
+            yield saved
+        elif fresh is None and rest:
+            yield 0
+            time.sleep(_LOOK_EVERY)
 
 
 def update_index(store: Store, names: Sequence[str], limit: int | None, progress: Progress | None) -> IndexReport:
+    """While it waits, for the model or for another indexer, `progress` is told the same numbers again and again."""
+    space, report = store.space, progress or (lambda done, total: None)
+    if limit != 0:
+        # This only starts the downloads. A failure is reported where the model is needed.
+        with suppress(EmbedderError):
+            check_ready(space and space.embedder, show_progress=True)
+        with suppress(EmbedderError):
+            check_ready(store.reranker)
     policies = read_policies(store.db, names)
     for policy in policies:
         upkeep.save_segments(store.db, policy)
-    if store.space is None:
+    if space is None:
         return IndexReport(0, 0, "off")
 
-    work = [Pending(store.db, policy, store.space) for policy in policies]
+    work = [Pending(store.db, policy, space) for policy in policies]
     pending = sum(some.count for some in work)
     total, embedded = pending if limit is None else min(pending, limit), 0
-    report = progress or (lambda done, total: None)
+    try:
+        while limit != 0 and not _has_model(space, show_progress=True):
+            report(0, total)
+            time.sleep(_LOOK_EVERY)
+    except EmbedderError as error:
+        if total:
+            raise
+        store.warn(error, "embedder")
     if total:
         report(0, total)
         for some in work:
-            for saved in some.embed(total - embedded):
+            # Calls with a limit come in loops, which must not ask for a rejected text each time.
+            for saved in _embed(store, space, some, total - embedded, retrying=limit is None):
                 report(embedded := embedded + saved, total)
-        pending = sum(Pending(store.db, policy, store.space).count for policy in read_policies(store.db, names))
+        pending = sum(Pending(store.db, policy, space).count for policy in read_policies(store.db, names))
     return IndexReport(embedded, pending, "pending" if pending else "ready")
 
 

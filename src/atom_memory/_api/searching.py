@@ -8,6 +8,7 @@ from typing import TypedDict
 
 import numpy as np
 
+from .._embedding import check_ready
 from .._model.atoms import Atom
 from .._model.checks import check_count, check_name, check_string, check_text
 from .._model.errors import EmbedderError, InvalidInput
@@ -26,6 +27,7 @@ from .._recall.render import Renderer
 from .._recall.reranking import rerank
 from .._recall.scope import Scope
 from .cursors import read_cursor, write_cursor
+from .indexing import require_model
 from .regenerating import regenerator
 from .view import View
 
@@ -75,15 +77,17 @@ class Search:
         today = store.calendar.decode(*now).date()
         self._query = parse_query(question.query, side_texts, store.ranking.context, authors, question.asker, today)
         self._index_state: IndexState = "off" if store.space is None else "ready"
-        if store.space is not None and any(index.vectors and index.vectors.any for index in self._indexes):
+        if store.space is not None:
             try:
-                vectors = store.space.of_queries([probe.text for probe in self._query.probes])
+                require_model(store, store.space, view.names)
+                if any(index.vectors and index.vectors.any for index in self._indexes):
+                    vectors = store.space.of_queries([probe.text for probe in self._query.probes])
+                    store.recovered("embedder")
+                    for probe, vector in zip(self._query.probes, vectors, strict=True):
+                        probe.vector = vector
             except EmbedderError as error:
-                self.warnings.append(store.warn(str(error)))
+                self.warnings.append(store.warn(error, "embedder"))
                 self._index_state = "pending"
-            else:
-                for probe, vector in zip(self._query.probes, vectors, strict=True):
-                    probe.vector = vector
 
     @contextmanager
     def ranked(self, pool: int, positions: Sequence[int] | None = None) -> Iterator[tuple[list[Scope], Ranked]]:
@@ -108,9 +112,13 @@ class Search:
         store = self.view.store
         if store.reranker is not None:
             try:
-                return rerank(scopes, ranked, self.question.query, store.reranker, store.ranking)
+                check_ready(store.reranker)
+                reordered = rerank(scopes, ranked, self.question.query, store.reranker, store.ranking)
+                if reordered is not ranked:
+                    store.recovered("reranker")
+                return reordered
             except EmbedderError as error:
-                self.warnings.append(store.warn(str(error)))
+                self.warnings.append(store.warn(error, "reranker"))
         return ranked
 
     def diagnostics(self, rows: Sequence[Revision], stale: int, regenerated: int = 0) -> Diagnostics:

@@ -1,12 +1,15 @@
 """What all connections of one host share."""
 
 import logging
+import threading
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from typing import Literal
 from weakref import WeakSet
 
 from .._index.indexes import Indexes
 from .._index.space import Space
+from .._model.checks import check_text
 from .._model.embedder import Reranker
 from .._model.errors import AccessDenied
 from .._model.inputs import InputToken, Receipt
@@ -16,6 +19,7 @@ from .._model.times import Calendar
 from .._storage.database import Database
 
 _log = logging.getLogger("atom_memory")
+Part = Literal["embedder", "reranker", "generator", "storage"]
 
 
 @dataclass
@@ -31,7 +35,22 @@ class Store:
     limits: Limits
     manifest_limit: int | None
     issued: WeakSet[Receipt | InputToken] = field(default_factory=WeakSet)
-    _last_warning: str = ""
+    # By policy id and seq, the texts that the embedder rejects, and when each is worth another try.
+    rejected: dict[tuple[int, int], float] = field(default_factory=dict)
+    # The policies that get their vectors when the model has arrived.
+    awaiting_model: set[str] = field(default_factory=set)
+    catching_up: threading.Thread | None = None
+    outages: dict[Part, set[type]] = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        if (generator := self.generator) is not None:
+
+            def noting_recovery(regeneration: Regeneration) -> str:
+                text = check_text(generator(regeneration), "The generated text", self.limits.text_bytes)
+                self.recovered("generator")
+                return text
+
+            self.generator = noting_recovery
 
     def check_issued(self, value: object, kind: type[Receipt] | type[InputToken], subject: str) -> None:
         if not isinstance(value, kind) or value not in self.issued or value.subject != subject:
@@ -39,9 +58,13 @@ class Store:
                 f"This is no {kind.__name__} that this host gave to {subject!r}. Read and observe again on this host."
             )
 
-    def warn(self, message: str) -> str:
-        """For a failure that the call survives. While it lasts, it is logged once."""
-        if message != self._last_warning:
-            self._last_warning = message
-            _log.warning("%s", message)
-        return message
+    def warn(self, failure: Exception | str, part: Part = "generator") -> str:
+        """For a failure that the call survives. Each kind is logged once, until that part has `recovered`."""
+        logged = self.outages.setdefault(part, set())
+        if type(failure) not in logged:
+            logged.add(type(failure))
+            _log.warning("%s", failure)
+        return str(failure)
+
+    def recovered(self, part: Part) -> None:
+        self.outages.pop(part, None)

@@ -23,7 +23,7 @@ from .._storage.log import save_operation
 from .._storage.policies import lock_policy, read_policies
 from .._storage.snapshot import Snapshot
 from .binding import Binding
-from .indexing import index_commit
+from .indexing import claim_commit, index_commit
 from .store import Store
 
 _MESSAGES_AT_ONCE = 10_000
@@ -72,7 +72,8 @@ def write_intents(
             if alongside is not None:
                 alongside(transaction, stage)
         atoms = present_all(stage.snapshot, rows, store.calendar)
-    indexing = index_commit(store, before, after, rows, repeated=repeated)
+        claims = None if repeated else claim_commit(store, transaction, after, rows)
+    indexing = index_commit(store, before, after, rows, claims, repeated=repeated)
     operation_id = f"{rows[0].ref}+{len(rows)}" if rows else ""
     return WriteOutcome(dict(zip(ids, atoms, strict=True)), operation_id, repeated, indexing)
 
@@ -114,8 +115,10 @@ def ingest(store: Store, binding: Binding, messages: Iterable[Any], embed: bool,
             stage = open_stage(store, transaction, producer, name)
             outcomes += stage_messages(stage, batch)
             after = commit(transaction, stage)
-        wanted = embed and indexing != "pending"
-        if index_commit(store, stage.base.policy, after, stage.snapshot.staged, embed=wanted) == "pending":
+            # After an outage, the rest is left for later. One rejected text is no outage.
+            wanted = embed and not (indexing == "pending" and "embedder" in store.outages)
+            claims = claim_commit(store, transaction, after, stage.snapshot.staged) if wanted else None
+        if index_commit(store, stage.base.policy, after, stage.snapshot.staged, claims) == "pending":
             indexing = "pending"
     added, revised, unchanged, retired = (
         outcomes.pop(name, 0) for name in ("added", "revised", "unchanged", "deleted")

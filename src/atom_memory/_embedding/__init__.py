@@ -1,5 +1,5 @@
 """The default embedder. Importing this package loads none of the libraries that run the model."""
 
-from atom_memory._embedding.local import LocalEmbedder, LocalReranker
+from atom_memory._embedding.local import LocalEmbedder, LocalReranker, NotReady, check_ready
 
-__all__ = ["LocalEmbedder", "LocalReranker"]
+__all__ = ["LocalEmbedder", "LocalReranker", "NotReady", "check_ready"]

@@ -9,9 +9,11 @@ from pathlib import Path
 from time import monotonic
 from typing import TYPE_CHECKING, NamedTuple
 
-from atom_memory._embedding import spec
+from atom_memory._embedding import cache, source, spec
+from atom_memory._embedding.building import Build
 from atom_memory._model.embedder import Purpose
 from atom_memory._model.errors import EmbedderError, InvalidInput
+from atom_memory._model.forks import ForkAware
 
 if TYPE_CHECKING:
     import numpy as np
@@ -22,7 +24,25 @@ if TYPE_CHECKING:
 RETRY_SECONDS = 60
 
 
-class LocalEmbedder:
+class NotReady(EmbedderError):
+    """The model is being downloaded or converted."""
+
+
+class _LocalModel:
+    _location: _Location
+
+    def prepare(self) -> None:
+        """Download and convert the model unless that has been done, and wait for it. Raises `EmbedderError`."""
+        _shared(self._location).wait()
+
+
+def check_ready(model: object, *, show_progress: bool = False) -> None:
+    """Where using this model would wait for a download, start that in the background and raise `NotReady`."""
+    if isinstance(model, _LocalModel):
+        _shared(model._location).check(show_progress=show_progress)
+
+
+class LocalEmbedder(_LocalModel):
     """Granite's multilingual model on the CPU, loaded at the first `embed`.
 
     `folder`, or else `ATOM_MEMORY_MODEL`, names a copy of the model's files to use instead of downloading them.
@@ -43,10 +63,10 @@ class LocalEmbedder:
         """Return a unit vector for each text's first 512 tokens. This model treats queries and documents alike."""
         if isinstance(texts, str):
             raise InvalidInput("embed() takes a sequence of texts, not one string. Pass [text].")
-        return _shared_encoder(self._location).encode(texts)
+        return _shared(self._location).encoder().encode(texts)
 
 
-class LocalReranker:
+class LocalReranker(_LocalModel):
     """A multilingual cross-encoder on the CPU, loaded at the first `score`.
 
     `folder`, or else `ATOM_MEMORY_RERANKER_MODEL`, names a copy of its files to use instead of downloading them.
@@ -56,7 +76,7 @@ class LocalReranker:
         self._location = _Location.of(spec.RERANKER, folder)
 
     def score(self, query: str, texts: Sequence[str]) -> NDArray[np.float32]:
-        return _shared_encoder(self._location).encode(texts, query)[:, 0]
+        return _shared(self._location).encoder().encode(texts, query)[:, 0]
 
 
 class _Location(NamedTuple):
@@ -75,40 +95,87 @@ class _Failure(NamedTuple):
     retry_at: float
 
 
-_loading = threading.Lock()
-_encoders: dict[_Location, Encoder] = {}
-_failures: dict[_Location, _Failure] = {}
+class _Shared(ForkAware):
+    """One model on its way from absent, through built, to loaded."""
 
-
-def _shared_encoder(location: _Location) -> Encoder:
-    if encoder := _encoders.get(location):
-        return encoder
-    with _loading:
-        if encoder := _encoders.get(location):
-            return encoder
-        failure = _failures.get(location)
-        if failure and monotonic() < failure.retry_at:
-            raise EmbedderError(failure.message)
-        try:
-            encoder = _encoders[location] = _load(location)
-        except EmbedderError as error:
-            message = f"{error} Until then, {location.model.meanwhile}."
-            _failures[location] = _Failure(message, monotonic() + RETRY_SECONDS)
-            raise EmbedderError(message) from error
-        return encoder
-
-
-def _load(location: _Location) -> Encoder:
-    try:
+    def __init__(self, location: _Location) -> None:
         from platformdirs import user_cache_path
 
-        from atom_memory._embedding.cache import ensure_built
-        from atom_memory._embedding.encoder import Encoder
+        self._model, named = location.model, location.cache
+        self._cache = Path(named).expanduser() if named else user_cache_path("atom-memory", appauthor=False)
+        self._folder = Path(location.folder).expanduser() if location.folder else None
+        self._lock = threading.Lock()
+        self._is_built = False
+        self._build: Build | None = None
+        self._failure: _Failure | None = None
+        self._encoder: Encoder | None = None
+        super().__init__()
 
-        cache = Path(location.cache).expanduser() if location.cache else user_cache_path("atom-memory", appauthor=False)
-        folder = Path(location.folder).expanduser() if location.folder else None
-        return Encoder(ensure_built(location.model, cache, folder))
-    except ImportError as error:
-        raise EmbedderError(
-            f"A library that the {location.model.role} needs cannot be imported ({error}). Reinstall atom-memory."
-        ) from error
+    def after_fork_in_child(self) -> None:
+        self._lock, self._build = threading.Lock(), None
+
+    def check(self, *, show_progress: bool) -> None:
+        if not self._is_built and self._advance(show_progress):
+            model = self._model
+            step = "converted" if self._folder else f"downloaded ({round(sum(f.size for f in model.files) / 1e6)} MB)"
+            raise NotReady(
+                f"The {model.role} is being {step}. Until then, {model.meanwhile}. "
+                f"That stops when this program ends. To wait for it, {model.to_wait}."
+            )
+
+    def wait(self) -> None:
+        while not self._is_built and (build := self._advance(show_progress=True)):
+            build.wait()
+
+    def encoder(self) -> Encoder:
+        while self._encoder is None:
+            self.wait()
+            with self._lock:
+                if self._encoder is None and self._is_built:
+                    self._load()
+        return self._encoder
+
+    def _advance(self, show_progress: bool) -> Build | None:
+        """The build that is under way, started here if need be, or None when the model is built."""
+        with self._lock:
+            if self._failure and monotonic() < self._failure.retry_at:
+                raise EmbedderError(self._failure.message)
+            if self._build is not None and self._build.is_running():
+                return self._build
+            ended, self._build = self._build, None
+            if ended is not None and ended.error:
+                raise self._failed(ended.error)
+            try:
+                with cache.explaining_errors(self._model, self._cache):
+                    # Checked even when the build exists, so that naming another model's folder never passes silently.
+                    if self._folder:
+                        source.in_folder(self._model, self._folder)
+                    cache.sweep(self._cache)
+                    self._is_built = (self._cache / self._model.build_name).is_dir()
+                    if not self._is_built:
+                        self._cache.mkdir(parents=True, exist_ok=True)
+                        self._build = Build(self._model, self._cache, self._folder, show_progress)
+            except EmbedderError as error:
+                raise self._failed(str(error)) from error
+            return self._build
+
+    def _load(self) -> None:
+        try:
+            with cache.explaining_errors(self._model, self._cache):
+                from atom_memory._embedding.encoder import Encoder
+
+                self._encoder = Encoder(self._cache / self._model.build_name)
+        except EmbedderError as error:
+            raise self._failed(str(error)) from error
+
+    def _failed(self, cause: str) -> EmbedderError:
+        self._is_built = False
+        self._failure = _Failure(f"{cause} Until then, {self._model.meanwhile}.", monotonic() + RETRY_SECONDS)
+        return EmbedderError(self._failure.message)
+
+
+_models: dict[_Location, _Shared] = {}
+
+
+def _shared(location: _Location) -> _Shared:
+    return _models.get(location) or _models.setdefault(location, _Shared(location))

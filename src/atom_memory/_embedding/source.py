@@ -38,10 +38,11 @@ def verify(model: spec.Model, files: Files) -> None:
                 )
 
 
-def download(model: spec.Model) -> Files:
+def download(model: spec.Model, folder: Path) -> Files:
+    """Reads the Hugging Face cache but never writes there, so that removing `folder` removes every trace."""
     try:
         with _hub_telemetry_off():
-            return {file: _fetch(model, file.name) for file in model.files}
+            return {file: _fetch(model, file.name, folder) for file in model.files}
     # The client's errors share no base class, and its HTTP library differs between versions.
     except Exception as error:
         raise EmbedderError(
@@ -51,7 +52,7 @@ def download(model: spec.Model) -> Files:
         ) from error
 
 
-def _fetch(model: spec.Model, name: str) -> Path:
+def _fetch(model: spec.Model, name: str, folder: Path) -> Path:
     import huggingface_hub as hub
 
     cached = hub.try_to_load_from_cache(model.repository, name, revision=model.revision)
@@ -60,7 +61,7 @@ def _fetch(model: spec.Model, name: str) -> Path:
     # Without a network, the download retries for a long time before giving up. This request fails at once.
     url = hub.hf_hub_url(model.repository, name, revision=model.revision)
     hub.get_hf_file_metadata(url, token=False, timeout=_PROBE_SECONDS)
-    return Path(hub.hf_hub_download(model.repository, name, revision=model.revision, token=False))
+    return Path(hub.hf_hub_download(model.repository, name, revision=model.revision, token=False, cache_dir=folder))
 
 
 @contextmanager

@@ -33,6 +33,7 @@ class Model(NamedTuple):
     build_name: str
     folder_variable: str
     meanwhile: str  # what works without it
+    to_wait: str  # what a program that ends before the download should do
 
     @property
     def files(self) -> tuple[SourceFile, SourceFile]:
@@ -52,6 +53,7 @@ EMBEDDER = Model(
     build_name="granite-107m-d6cffd33-2",
     folder_variable="ATOM_MEMORY_MODEL",
     meanwhile="search works by words only",
+    to_wait="run `atom-memory index` or call `update_index()`, which also embeds what was written meanwhile",
 )
 RERANKER = Model(
     role="reranking model",
@@ -66,4 +68,6 @@ RERANKER = Model(
     build_name="mmarco-minilm-1427fd65-1",
     folder_variable="ATOM_MEMORY_RERANKER_MODEL",
     meanwhile="results keep their first order",
+    to_wait="run `atom-memory index --rerank` or call `LocalReranker().prepare()`",
 )
+MODELS = {model.build_name: model for model in (EMBEDDER, RERANKER)}

@@ -15,6 +15,7 @@ from .arrays import Array, distinct, grown
 _CENTRE_SAMPLE = 2048
 _CHUNK = 256
 _LEAST_STEP = 256
+_FIRST_WITH_SELECTORS = (1, 16)  # macOS 14 and earlier get an older faiss
 
 
 @contextmanager
@@ -48,8 +49,6 @@ class SignScanner:
 
     @_on_one_core()
     def scan(self, codes: Array, scales: Array, query: Array, count: int, allowed: Array, allowed_count: int) -> Array:
-        import faiss
-
         if len(self._backlog) != 1:
             self._backlog = [np.concatenate([np.empty(0, np.intp), *self._backlog])]
         step = max(_LEAST_STEP, 1 << self._end.bit_length() >> 9)
@@ -59,15 +58,34 @@ class SignScanner:
         if self._index is not None:
             padded = np.zeros((1, self._width), np.float32)
             padded[0, : len(query)] = query - self._centre
-            params = None
             # A selector slows the scan by half. Where most rows are wanted anyway, the rest are dropped afterwards.
             if min(allowed_count, self._scanned) < 0.8 * self._boundary:
-                bits = np.packbits(allowed & (scales[: len(allowed)] > 0), bitorder="little")
-                params = faiss.SearchParameters(sel=faiss.IDSelectorBitmap(bits))
-            found = distinct(np.concatenate([found, self._index.search(padded, count, params=params)[1][0]]))
+                best = self._best_among(allowed & (scales[: len(allowed)] > 0), padded, count)
+            else:
+                best = self._index.search(padded, count)[1][0]
+            found = distinct(np.concatenate([found, best]))
         found = found[(found >= 0) & (found < len(allowed))]
         wanted: Array = found[allowed[found]]
         return wanted
+
+    def _best_among(self, wanted: Array, query: Array, count: int) -> Array:
+        import faiss
+
+        if tuple(map(int, faiss.__version__.split(".")[:2])) >= _FIRST_WITH_SELECTORS:
+            bits = np.packbits(wanted, bitorder="little")
+            params = faiss.SearchParameters(sel=faiss.IDSelectorBitmap(bits))
+            best: Array = self._index.search(query, count, params=params)[1][0]
+            return best
+        # An older fast scan cannot filter, so ask for more and more until enough of them pass.
+        wanted = wanted[: self._boundary]
+        asked = 2 * count * self._boundary // max(int(np.count_nonzero(wanted)), 1)
+        while True:
+            best = self._index.search(query, min(asked, self._boundary))[1][0]
+            best = best[(best >= 0) & (best < len(wanted))]
+            best = best[wanted[best]]
+            if len(best) >= count or asked >= self._boundary:
+                return best[:count]
+            asked *= 4
 
     def _rebuild(self, codes: Array, scales: Array, boundary: int) -> None:
         import faiss

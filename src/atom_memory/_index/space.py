@@ -1,6 +1,7 @@
 """The one door to the embedder. Whatever goes wrong behind it comes out as `EmbedderError`."""
 
-from collections.abc import Sequence
+import secrets
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 
@@ -28,8 +29,31 @@ class Space:
         unit: Array = vectors / np.maximum(np.sqrt((vectors * vectors).sum(axis=1, keepdims=True)), 1e-30)
         return unit
 
-    def of_revisions(self, rows: Sequence[Revision]) -> Array:
-        return self._embed(list(map(document_of, rows)), "document")
+    def of_revisions(
+        self, rows: Sequence[Revision], *, is_part: bool = False
+    ) -> Iterator[tuple[Sequence[Revision], Array | EmbedderError]]:
+        """Yields revisions with their vectors, or one revision with the reason why the embedder rejects it.
+
+        One bad text fails its whole batch, so a batch that fails is halved until that text is alone. An outage raises.
+        """
+        result = self._attempt(rows)
+        if isinstance(result, EmbedderError):
+            if not is_part or len(rows) == 1:
+                # Only an outage fails a harmless text as well. It is new each time, so that no cache can answer.
+                self._embed([f"Test {secrets.randbelow(10**9)}"], "document")
+            if len(rows) > 1:
+                yield from self.of_revisions(rows[: len(rows) // 2], is_part=True)
+                yield from self.of_revisions(rows[len(rows) // 2 :], is_part=True)
+                return
+            # It may have been a passing fault.
+            result = self._attempt(rows)
+        yield rows, result
+
+    def _attempt(self, rows: Sequence[Revision]) -> Array | EmbedderError:
+        try:
+            return self._embed(list(map(document_of, rows)), "document")
+        except EmbedderError as error:
+            return error
 
     def _embed(self, texts: Sequence[str], purpose: Purpose) -> Array:
         try:

@@ -3,17 +3,17 @@
 Both are made outside any transaction, from text that a purge may erase meanwhile, so each save checks for one.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from itertools import groupby
 
 import numpy as np
 
 from .._model.revision import Revision
 from .._storage import projections
-from .._storage.database import Database, Transaction
+from .._storage.database import Database, Executor, Transaction
 from .._storage.log import Log
 from .._storage.policies import Policy, bump, lock_policy
-from .arrays import distinct
+from .arrays import Array, distinct
 from .segment import SEGMENT_WEIGHT, Segment, cut
 from .space import Space
 from .vectors import BLOCK, block_type, count_filled, quantize
@@ -38,14 +38,23 @@ def save_segments(db: Database, policy: Policy) -> None:
         reached = stop
 
 
-def save_vectors(db: Database, policy: Policy, space: Space, rows: Sequence[Revision]) -> int:
-    """Embed revisions that were read after `policy` was. Returns how many vectors were saved."""
-    vectors = quantize(space.of_revisions(rows))
+def save_vectors(
+    db: Database,
+    policy: Policy,
+    space: Space,
+    rows: Sequence[Revision],
+    embedded: Array,
+    alongside: Callable[[Transaction], None] | None,
+) -> int:
+    """Of revisions that were read after `policy` was. Returns how many vectors were saved."""
+    vectors = quantize(embedded)
     seqs = np.array([row.seq for row in rows])
     with db.write(policy.name, durable=False) as transaction:
         now = lock_policy(transaction, policy.name, create=False)
         if (now.id, now.server) != (policy.id, policy.server):
             return 0
+        if alongside is not None:
+            alongside(transaction)
         if now.purges != policy.purges:
             kept = np.isin(seqs, [row.seq for row in Log(transaction, policy.id).rows(seqs.tolist())])
             seqs, vectors = seqs[kept], vectors[kept]
@@ -65,7 +74,7 @@ def _save_blocks(transaction: Transaction, policy_id: int, serial: int, blocks: 
     projections.save_blocks(transaction, policy_id, serial, counted)
 
 
-def without_vectors(db: Database, policy: Policy, space: Space, seqs: Sequence[int]) -> list[int]:
+def without_vectors(db: Executor, policy: Policy, space: Space, seqs: Sequence[int]) -> list[int]:
     blocks = projections.read_blocks(db, policy.id, {seq // BLOCK for seq in seqs})
     row_type = block_type(space.dimensions)
     scales = {

@@ -79,16 +79,27 @@ def filled_spans(db: Executor, policy_id: int, embedder: str, blocks_in_a_span: 
     )
 
 
-def claim_span(transaction: Transaction, policy_id: int, span: int) -> bool:
-    """False when another indexer has said that it is embedding these revisions."""
-    transaction.policy_id = policy_id
-    return bool(
-        transaction.query(
-            "INSERT INTO claims VALUES (?, ?, '', 0) ON CONFLICT DO NOTHING RETURNING span", (policy_id, span)
-        )
+def read_claims(db: Executor, policy_id: int, start: int, stop: int) -> list[tuple[int, str, int]]:
+    """Each is the first seq that it covers (the column `span`), its worker, and the second at which its lease ends."""
+    return db.query(
+        "SELECT span, worker, lease_until FROM claims WHERE policy = ? AND span >= ? AND span < ?",
+        (policy_id, start, stop),
     )
 
 
-def release_span(transaction: Transaction, policy_id: int, span: int) -> None:
-    transaction.policy_id = policy_id
-    transaction.query("DELETE FROM claims WHERE policy = ? AND span = ?", (policy_id, span))
+def save_claims(transaction: Transaction, policy_id: int, firsts: Iterable[int], worker: str, until: int) -> None:
+    """Takes the place of a dead worker's claim."""
+    for first in firsts:
+        transaction.query(
+            "INSERT INTO claims VALUES (?, ?, ?, ?) ON CONFLICT (policy, span)"
+            " DO UPDATE SET worker = excluded.worker, lease_until = excluded.lease_until",
+            (policy_id, first, worker, until),
+        )
+
+
+def renew_claims(transaction: Transaction, policy_id: int, worker: str, until: int) -> None:
+    transaction.query("UPDATE claims SET lease_until = ? WHERE policy = ? AND worker = ?", (until, policy_id, worker))
+
+
+def release_claim(transaction: Transaction, policy_id: int, first: int, worker: str) -> None:
+    transaction.query("DELETE FROM claims WHERE policy = ? AND span = ? AND worker = ?", (policy_id, first, worker))

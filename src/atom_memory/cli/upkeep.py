@@ -5,7 +5,7 @@ from typing import Literal
 
 import click
 
-from atom_memory import EmbedderError, IndexReport, Memory
+from atom_memory import EmbedderError, IndexReport, LocalReranker, Memory
 
 from . import layout, options
 from .store import Store
@@ -13,7 +13,7 @@ from .terminal import emit, emit_json, progress_bar, rejoined, warn, without_pas
 
 
 def embed_pending(memory: Memory, limit: int | None = None) -> IndexReport:
-    # The first text may start the model's download, whose own bar would clash with ours.
+    # This may start the model's download, whose own bar would clash with ours.
     first = memory.update_index(limit=1 if limit is None else min(limit, 1))
     if not first.pending:
         return first
@@ -33,11 +33,14 @@ def embed_stored(memory: Memory, *, skip: bool = False) -> Literal["ready", "pen
 
 @click.command()
 @click.option("--limit", type=int, help="Embed at most this many revisions.")
+@click.option("--rerank", "with_reranker", is_flag=True, help="Download the model that --rerank needs, too.")
 @options.reading_store
-def index(limit: int | None, store: Store, as_json: bool) -> None:
-    """Embed the atoms that have no vector yet."""
+def index(limit: int | None, with_reranker: bool, store: Store, as_json: bool) -> None:
+    """Embed the atoms that have no vector yet, after downloading the model if it is missing."""
     with store.open() as memory:
         report = embed_pending(memory, limit)
+    if with_reranker:
+        LocalReranker().prepare()
     if as_json:
         emit_json(report)
     elif report.state == "off":

@@ -3,7 +3,7 @@
 import logging
 import threading
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 
 from atom_memory import AtomMemoryError, MemoryHost
 
@@ -11,6 +11,7 @@ Task = Callable[[threading.Event], None]
 _log = logging.getLogger("atom_memory")
 _LOOK_EVERY = 2.0
 _RETRY_AFTER = 60.0
+_FAILED = "Background work failed, and is tried again in a minute. %s"
 # Each turn counts what is pending in the whole policy, which should take little time beside the model.
 _VECTORS_AT_ONCE = 1024
 
@@ -27,7 +28,9 @@ def running(*tasks: Task) -> Iterator[None]:
                 return
             except AtomMemoryError as error:
                 if not stop.is_set():
-                    _log.warning("Background work failed, and is tried again in a minute. %s", error)
+                    _log.warning(_FAILED, error)
+            except Exception as error:  # noqa: BLE001 - logged; otherwise the thread would end for good
+                _log.exception("Background work met an unexpected error, and starts again in a minute: %r", error)
             stop.wait(_RETRY_AFTER)
 
     threads = [threading.Thread(target=persist, args=(task,), daemon=True) for task in tasks]
@@ -41,23 +44,51 @@ def running(*tasks: Task) -> Iterator[None]:
             thread.join(timeout=5)
 
 
+class _GiveWay(Exception):
+    """Leaves `update_index` through its `progress`, so that its waiting holds up neither other policies nor an exit."""
+
+
 def embedding(host: MemoryHost, policies: Sequence[str] = ()) -> Task:
-    """Finishes the pending vectors of these policies, or of all, some of each in turn."""
+    """Starts the models' downloads. Then finishes the pending vectors of these policies, or of all, some in turn."""
     finished: dict[str, object] = {}
 
-    def has_more(name: str, version: object) -> bool:
-        report = host.operate(name).update_index(limit=_VECTORS_AT_ONCE)
+    def has_more(name: str, version: object) -> bool | None:
+        """None when it would have to wait."""
+        told: set[int] = set()
+
+        def unless_waiting(done: int, total: int) -> None:
+            if done in told:
+                raise _GiveWay
+            told.add(done)
+
+        try:
+            report = host.operate(name).update_index(limit=_VECTORS_AT_ONCE, progress=unless_waiting)
+        except _GiveWay:
+            return None
         if not report.pending:
             finished[name] = version
         return bool(report.pending and report.embedded)
 
     def task(stop: threading.Event) -> None:
-        pause = _LOOK_EVERY
+        with suppress(_GiveWay):
+            host.operate(policies[0] if policies else "default").update_index(limit=1, progress=_embed_nothing)
+        pause, logged = _LOOK_EVERY, False
         # It waits first, so that a model that prints as it loads does so after stdio has been taken over.
         while not stop.wait(pause):
-            versions = host.versions()
-            changed = [name for name in policies or versions if versions.get(name) != finished.get(name)]
-            unfinished = [name for name in changed if not stop.is_set() and has_more(name, versions.get(name))]
-            pause = 0 if unfinished else _LOOK_EVERY
+            try:
+                versions = host.versions()
+                changed = [name for name in policies or versions if versions.get(name) != finished.get(name)]
+                turns = [has_more(name, versions.get(name)) for name in changed if not stop.is_set()]
+            except AtomMemoryError as error:
+                if not logged and not stop.is_set():
+                    _log.warning(_FAILED, error)
+                pause, logged = _RETRY_AFTER, True
+            else:
+                # A turn that only waited does not show that an outage is over.
+                pause, logged = 0 if any(turns) else _LOOK_EVERY, logged and None in turns
 
     return task
+
+
+def _embed_nothing(done: int, total: int) -> None:
+    raise _GiveWay
