@@ -11,11 +11,10 @@ import subprocess
 import sys
 import threading
 import time
-from contextlib import suppress
 from pathlib import Path
 
 from atom_memory._embedding import spec
-from atom_memory._embedding.cache import Workshop, sweep
+from atom_memory._embedding.cache import Workshop
 from atom_memory._model.errors import EmbedderError
 
 _LOOK_EVERY = 0.02
@@ -28,6 +27,8 @@ class Build:
     def __init__(self, model: spec.Model, cache: Path, folder: Path | None, show_progress: bool) -> None:
         self.error = ""
         self._model, self._cache, self._folder, self._owner = model, cache, folder, os.getpid()
+        # Made now, because its imports would fail once Python has begun to exit.
+        self._workshop = Workshop(model, cache)
         # In a frozen or embedded Python, the executable is the application itself.
         has_python = Path(sys.executable or "").name.lower().startswith("python")
         self._process = self._spawn(show_progress) if has_python else None
@@ -63,7 +64,7 @@ class Build:
         said, ending = "", "an unexpected error"
         try:
             if self._process is None:
-                Workshop(self._model, self._cache).build(self._folder)
+                self._workshop.build(self._folder)
             else:
                 said = self._process.communicate()[0].decode(errors="replace").strip()
                 ending = f"status {self._process.returncode}"
@@ -73,8 +74,7 @@ class Build:
             if not (self._cache / self._model.build_name).is_dir():
                 role = self._model.role
                 self.error = said or f"Preparing the {role} ended with {ending}. Check the free memory, and try again."
-            with suppress(ImportError):  # The build has reported it.
-                sweep(self._cache)
+            self._workshop.clear_if_abandoned()
             self._ended.set()
 
     def _stop(self) -> None:

@@ -80,11 +80,11 @@ class SignScanner:
         wanted = wanted[: self._boundary]
         asked = 2 * count * self._boundary // max(int(np.count_nonzero(wanted)), 1)
         while True:
-            best = self._index.search(query, min(asked, self._boundary))[1][0]
-            best = best[(best >= 0) & (best < len(wanted))]
-            best = best[wanted[best]]
-            if len(best) >= count or asked >= self._boundary:
-                return best[:count]
+            seqs = self._index.search(query, min(asked, self._boundary))[1][0]
+            seqs = seqs[(seqs >= 0) & (seqs < len(wanted))]
+            passing: Array = seqs[wanted[seqs]][:count]
+            if len(passing) == count or asked >= self._boundary:
+                return passing
             asked *= 4
 
     def _rebuild(self, codes: Array, scales: Array, boundary: int) -> None:
