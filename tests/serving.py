@@ -7,7 +7,7 @@ import sys
 from contextlib import asynccontextmanager, contextmanager
 
 import httpx2
-from mcp import Client
+from mcp import Client, StdioServerParameters
 from mcp.client.streamable_http import streamable_http_client
 
 import atom_memory as am
@@ -49,6 +49,11 @@ def serving(path, *options, embedder="none"):
                 yield Server(url, host)
         finally:
             process.terminate()
+
+
+def stdio(*arguments, command=COMMAND):
+    environment = os.environ | ASCII_LOCALE | {"ATOM_MEMORY_EMBEDDER": "none"}
+    return Client(StdioServerParameters(command=command[0], args=[*command[1:], *map(str, arguments)], env=environment))
 
 
 async def call(client, tool, **arguments):

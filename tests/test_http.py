@@ -13,7 +13,6 @@ from loopback import Loopback, completion
 from serving import call, serving
 
 import atom_memory as am
-from atom_memory.server.guard import REQUEST_BYTES
 
 
 @pytest.fixture(scope="module")
@@ -125,10 +124,72 @@ def test_host_and_origin_are_checked(api, headers, status):
 
 def test_a_request_past_the_limit_is_refused_before_its_body_is_read(server):
     connection = http.client.HTTPConnection(server.url.removeprefix("http://"))
-    headers = {"authorization": f"Bearer {server.token('large')}", "content-length": str(REQUEST_BYTES + 1)}
+    headers = {"authorization": f"Bearer {server.token('large')}", "content-length": str((16 << 20) + 1)}
     connection.request("POST", "/v1/atoms", headers=headers)
     assert json.load(connection.getresponse())["code"] == "LIMIT_EXCEEDED"
     connection.close()
+
+
+@pytest.mark.parametrize(
+    ("path", "body", "status", "advice"),
+    [
+        ("/v1/messages", {"messages": [1] * 500_000}, 413, "Split its lists"),
+        (
+            "/mcp",
+            {"jsonrpc": "2.0", "id": 1, "method": "ping", "params": {"a": [[]] * 250_000}},
+            413,
+            "Split its lists",
+        ),
+        ("/v1/messages", {"messages": [{"text": ""}] * 50_001}, 413, "50,000 messages"),
+        (
+            "/v1/messages",
+            {"messages": [{"text": "a " * 60_000, "metadata": {"a": "a" * 250_000}}]},
+            413,
+            "less metadata",
+        ),
+        ("/v1/get", {"refs": ["a"] * 10_001}, 413, "10,000 atoms"),
+        ("/v1/list", {"where": {"thread": ["t"] * 400, "message_id": ["1"] * 400}}, 413, "each thread"),
+        ("/v1/list", {"where": {"origin": "x" * 100_000}}, 422, "Where.origin is one of"),
+        ("/v1/purge", {"refs": []}, 422, "`refs` is empty"),
+    ],
+)
+def test_an_overfull_or_empty_request_gets_a_short_refusal(server, api, path, body, status, advice):
+    response = api.post(server.url + path, json=body)
+    assert (response.status_code, len(response.text) < 500) == (status, True)
+    assert advice in response.json()["message"]
+
+
+def test_only_the_first_invalid_item_or_surplus_key_is_looked_at(api):
+    assert api.post("/get", json={"refs": [1] * 1000}).json()["message"].count("body.refs") == 1
+    keys = {f"key{n}": 1 for n in range(1000)}
+    assert api.post("/read", json={"query": "a", **keys}).json()["message"].count("body.key") == 1
+
+
+def test_commas_and_brackets_in_a_text_are_not_counted_as_values(api):
+    text = '\\", [{' * 170_000
+    assert post(api, "/atoms", author="\\", text=text)["text"] == text
+
+
+def test_an_answer_past_the_limit_is_refused_and_a_long_page_is_whole(api):
+    ref = post(api, "/atoms", text="-" * (1 << 20))["ref"]
+    response = api.post("/get", json={"refs": [ref] * 65})
+    assert response.status_code == 413
+    assert "64 MiB" in response.json()["message"]
+
+    post(api, "/messages", messages=[{"text": f"tea {n}"} for n in range(250)])
+    for path, body in [("/search", {"query": "tea"}), ("/list", {"where": {"text": "tea"}})]:
+        page = post(api, path, **body, limit=100_000)
+        assert (len(page["items"]), page["cursor"]) == (250, None)
+
+
+@pytest.mark.parametrize("path", ["/purge", "/atoms/{}/retire", "/atoms/{}/revisions", "/atoms"])
+def test_a_blank_policy_changes_nothing(api, path):
+    ref = post(api, "/atoms", text="Tea at four.")["ref"]
+    body = {"refs": [ref]} if path == "/purge" else {"text": "Tea at five."}
+    response = api.post(path.format(ref), json=body, params={"policy": ""})
+    assert response.status_code == 422
+    assert "The policy is blank" in response.json()["message"]
+    assert [atom["ref"] for atom in post(api, "/list?policy=")["items"]] == [ref]
 
 
 def test_a_token_is_stored_as_a_hash_and_its_revocation_holds_at_the_next_request(server, store, ok):

@@ -3,18 +3,14 @@ import json
 import re
 import sys
 from contextlib import asynccontextmanager
+from datetime import UTC, datetime
 
 import pytest
-from mcp import Client, StdioServerParameters
-from serving import ASCII_LOCALE, COMMAND, call, serving
+from mcp import Client
+from serving import call, serving, stdio
 
 import atom_memory as am
 from atom_memory.server.mcp import mcp_server
-
-
-def stdio(*arguments, command=COMMAND):
-    environment = ASCII_LOCALE | {"ATOM_MEMORY_EMBEDDER": "none"}
-    return Client(StdioServerParameters(command=command[0], args=[*command[1:], *map(str, arguments)], env=environment))
 
 
 @asynccontextmanager
@@ -156,3 +152,42 @@ def test_the_clients_own_model_organises_a_history(host, tool):
     task = tool("organize", request_id=task.split()[1], reply=plan)
     assert "0 messages are pending" in tool("organize", request_id=task.split()[1], reply=json.dumps({"changes": []}))
     assert "Aki chose Friday." in tool("recall", query="Friday")
+
+
+@pytest.mark.parametrize("name", ["forget", "retire", "revise", "correct", "remember", "organize"])
+def test_a_blank_policy_changes_nothing(host, tool, name):
+    ref = tool("remember", text="Tea at four.")
+    arguments = {"ref": ref, "refs": [ref], "text": "Tea at five.", "confirm": True}
+    assert "INVALID_INPUT: The policy is blank" in tool(name, **arguments, policy="")
+    assert [atom.ref for atom in host.operate("work").list().items] == [ref]
+
+
+def test_forgetting_nothing_is_refused(tool):
+    assert "INVALID_INPUT: `refs` is empty" in tool("forget", refs=[], confirm=True)
+
+
+def test_a_name_cannot_pass_for_a_mark(host, tool):
+    human = host.operate("work")
+    said = human.write("Tea.", author='x", stale) no', time=datetime(2025, 1, 2, 12, tzinfo=UTC))
+    other = human.write("Cake.", author="stale", time=said.time, links={"about, in corrects": said.ref})
+    first = f'{said.ref} (2025-01-02, "x\\", stale) no") Tea.'
+    assert tool("inspect", ref=said.ref).split("\n") == [
+        first,
+        f'in "about, in corrects": {other.ref} (2025-01-02, "stale") Cake.',
+    ]
+    assert tool("forget", refs=[said.ref]) == f"Would erase 1:\n{first}"
+
+
+@pytest.mark.parametrize(
+    ("name", "arguments", "advice"),
+    [
+        ("remember", {"text": "a", "conditions": [f"if {n}" for n in range(21)]}, "Only 20 conditions"),
+        ("remember", {"text": "a", "based_on": json.dumps([[]] * 100_000)}, "Split its lists"),
+        ("organize", {"request_id": "a", "reply": {"changes": [1] * 100_000}}, "Split its lists"),
+        ("remember", {"text": "a", "links": {"r" * 100_000: 1}}, "valid list"),
+    ],
+)
+def test_an_overfull_call_gets_a_short_refusal(tool, name, arguments, advice):
+    refusal = tool(name, **arguments)
+    assert len(refusal) < 500
+    assert refusal.startswith("error: ") and advice in refusal

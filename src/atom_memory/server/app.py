@@ -14,9 +14,11 @@ from starlette.responses import FileResponse
 from atom_memory import AtomMemoryError, Grant, InvalidInput, MemoryHost, NotFound
 
 from . import background, rest
-from .guard import REQUEST_BYTES, Guard
+from .guard import Guard
 from .mcp import Ctx, mcp_server
 from .responses import error_response, status_of
+from .sizes import REQUEST_BYTES
+from .turns import Turns
 
 _STATIC = Path(__file__).with_name("static")
 
@@ -29,7 +31,8 @@ def create_app(
     tasks: Collection[background.Task] = (),
 ) -> FastAPI:
     """Requests need one of `host.tokens`. `tasks` run in the background, beside the one that embeds."""
-    mcp = mcp_server(host, _grant_of, purge=mcp_purge)
+    turns = Turns()
+    mcp = mcp_server(host, _grant_of, purge=mcp_purge, turns=turns)
     mcp_app = mcp.streamable_http_app(
         json_response=True,
         stateless_http=True,
@@ -46,7 +49,7 @@ def create_app(
 
     # The interactive docs would load their scripts from the network.
     app = FastAPI(title="Atom Memory", version=version("atom-memory"), lifespan=lifespan, docs_url=None, redoc_url=None)
-    app.state.host = host
+    app.state.host, app.state.turns = host, turns
     app.include_router(rest.router)
     app.router.routes.extend(mcp_app.routes)
     pages = {"/" if file.suffix == ".html" else f"/{file.name}": file for file in _STATIC.iterdir()}
@@ -74,5 +77,5 @@ async def _refuse(request: Request, error: Exception) -> Response:
         response.headers.update(error.headers or {})
         return response
     assert isinstance(error, RequestValidationError)
-    causes = [f"{'.'.join(map(str, cause['loc']))[:200]}: {cause['msg']}." for cause in error.errors()[:5]]
+    causes = [f"{'.'.join(map(str, cause['loc']))[:60]}: {cause['msg']}." for cause in error.errors()[:3]]
     return error_response(InvalidInput(" ".join(causes)), 422)

@@ -4,7 +4,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from atom_memory import AccessDenied, Grant, InputToken, Memory, MemoryHost
+from atom_memory import AccessDenied, Grant, InputToken, InvalidInput, Memory, MemoryHost
+
+from .sizes import steps
 
 
 @dataclass(frozen=True)
@@ -38,4 +40,16 @@ class Caller:
     def token(self, memory: Memory, refs: Sequence[str]) -> InputToken | None:
         if not self.is_agent:
             return None
-        return memory.observe(memory.get(refs).receipt if refs else ())
+        return memory.observe([memory.get(step).receipt for step in steps(list(dict.fromkeys(refs)))])
+
+
+def check_policy_is_named(policy: str | None) -> None:
+    """A blank name is often an unset variable. Taken for the default, it would change or erase the wrong policy."""
+    if policy is not None and not policy.strip():
+        raise InvalidInput("The policy is blank. Name it, or leave `policy` out to change the default one.")
+
+
+def check_refs_to_erase(refs: Sequence[str]) -> Sequence[str]:
+    if not refs or not all(map(str.strip, refs)):
+        raise InvalidInput("`refs` is empty or has a blank ref. Give the ref of each atom to erase.")
+    return refs

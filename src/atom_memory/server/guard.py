@@ -1,18 +1,27 @@
 """What every HTTP request passes first: Host, Origin, token and size."""
 
 from collections.abc import Collection
+from contextlib import nullcontext
 from urllib.parse import urlsplit
 
+import anyio
 from starlette.concurrency import run_in_threadpool
 from starlette.datastructures import Headers
+from starlette.requests import ClientDisconnect, Request
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from atom_memory import AccessDenied, AtomMemoryError, Grant, InvalidInput, LimitExceeded, MemoryHost
 
 from .responses import error_response, status_of
+from .sizes import REQUEST_BYTES, REQUEST_VALUES, count_values
 
-REQUEST_BYTES = 16 << 20
 LOOPBACK = ("localhost", "127.0.0.1", "::1")
+# Only a few large bodies are received at once. The others wait in their senders' memory, not in ours.
+_LARGE_BYTES = 256 << 10
+_UPLOADS_AT_ONCE = 4
+_SILENT_SECONDS = 30
+# A parsed value takes about as much memory as this many bytes of a text do.
+_BYTES_FOR_A_VALUE = 32
 _HEADERS = [
     (b"content-security-policy", b"default-src 'self'; img-src data:; frame-ancestors 'none'; base-uri 'none'"),
     (b"x-content-type-options", b"nosniff"),
@@ -22,7 +31,7 @@ _HEADERS = [
 
 
 class Guard:
-    """Leaves the token's grant in the request's state. It is looked up anew for each request.
+    """Leaves the body's size and the token's grant in the request's state. The grant is looked up each time.
 
     The `public` paths hold no data, and need no token.
     """
@@ -31,6 +40,7 @@ class Guard:
         self._app, self._tokens, self._public = app, host.tokens, public
         self._is_remote = host.location.startswith("postgresql://")
         self._allowed = {name.lower().strip("[]") for name in (*LOOPBACK, *allowed_hosts)}
+        self._uploads = anyio.Semaphore(_UPLOADS_AT_ONCE)
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] == "lifespan":
@@ -48,8 +58,13 @@ class Guard:
                 status = 401
                 scheme, _, token = headers.get("authorization", "").partition(" ")
                 grant = await self._resolve(token.strip() if scheme.lower() == "bearer" else None)
-                scope["state"] = {**scope.get("state", {}), "grant": grant}
-            _check_size(headers)
+                async with self._uploads if _declared_size(headers) > _LARGE_BYTES else nullcontext():
+                    body = await _body(Request(scope, receive))
+                size = len(body) + _BYTES_FOR_A_VALUE * count_values(body, REQUEST_VALUES)
+                scope["state"] = {**scope.get("state", {}), "grant": grant, "size": size}
+                receive = _replaying(body, receive)
+        except ClientDisconnect:
+            return None
         except AtomMemoryError as error:
             refusal = error_response(error, status if isinstance(error, AccessDenied) else status_of(error))
             return await refusal(scope, receive, send_with_headers)
@@ -74,9 +89,31 @@ class Guard:
             raise AccessDenied("Pages of other sites may not use this server. Call it from your own back end.")
 
 
-def _check_size(headers: Headers) -> None:
+def _declared_size(headers: Headers) -> int:
     """The HTTP parser holds a body to its declared length."""
     if "transfer-encoding" in headers:
         raise InvalidInput("A request must declare its length. Send Content-Length instead of chunks.")
-    if int(headers.get("content-length", 0)) > REQUEST_BYTES:
+    if (size := int(headers.get("content-length", 0))) > REQUEST_BYTES:
         raise LimitExceeded(f"A request may have {REQUEST_BYTES >> 20} MiB. Send less at a time.")
+    return size
+
+
+async def _body(request: Request) -> bytes:
+    """A sender that has stalled must not keep the other uploads waiting."""
+    chunks = []
+    with anyio.move_on_after(_SILENT_SECONDS) as silence:
+        async for chunk in request.stream():
+            chunks.append(chunk)
+            silence.deadline = anyio.current_time() + _SILENT_SECONDS
+    if silence.cancelled_caught:
+        raise InvalidInput(f"No more of the body came for {_SILENT_SECONDS} seconds. Check its Content-Length.")
+    return b"".join(chunks)
+
+
+def _replaying(body: bytes, receive: Receive) -> Receive:
+    unread: list[Message] = [{"type": "http.request", "body": body}]
+
+    async def replay() -> Message:
+        return unread.pop() if unread else await receive()
+
+    return replay

@@ -1,18 +1,20 @@
 """The REST API: one route for each method of `Memory`."""
 
+from collections.abc import Callable
 from typing import Annotated, Any, Literal, NamedTuple
 
 from fastapi import APIRouter, Depends, Request, Response
 from fastapi.security import HTTPBearer
+from starlette.concurrency import run_in_threadpool
 
 import atom_memory as am
 
 from . import bodies
-from .caller import Caller
-from .responses import Error, json_response, shape_of
+from .caller import Caller, check_policy_is_named, check_refs_to_erase
+from .responses import Error, answer, json_response, shape_of
+from .sizes import check_page, check_refs
+from .turns import Turns
 
-# Vectors for more messages than this are left to the background, so that the request returns soon.
-_EMBEDDED_AT_ONCE = 32
 _PAGE = shape_of(am.Page)
 
 # The guard has checked the token by now. This puts it into the schema.
@@ -26,16 +28,35 @@ router = APIRouter(
 class Session(NamedTuple):
     caller: Caller
     memory: am.Memory
+    request: Request
+
+    async def in_turn(self, write: Callable[[], object]) -> Response:
+        turns: Turns = self.request.app.state.turns
+        return await turns.run(self.memory.write_policy, self.request.state.size, lambda: json_response(write()))
 
 
 async def _session(request: Request, policy: str | None = None) -> Session:
     """A token that may not store sources writes as an agent."""
     grant: am.Grant = request.state.grant
     caller = Caller(request.app.state.host, grant, is_agent=not grant.can_ingest_source)
-    return Session(caller, caller.memory(policy))
+    return Session(caller, caller.memory(policy), request)
+
+
+async def _changing(request: Request, policy: str | None = None) -> Session:
+    check_policy_is_named(policy)
+    return await _session(request, policy)
 
 
 Using = Annotated[Session, Depends(_session)]
+Changing = Annotated[Session, Depends(_changing)]
+
+
+def _page(method: Callable[..., am.Page | am.Inspection], limit: int, cursor: str | None, **options: Any) -> Response:
+    def fetch(limit: int, cursor: str | None) -> am.Page | am.Inspection:
+        return method(limit=limit, cursor=cursor, **options)
+
+    check_page(fetch, limit, cursor)
+    return answer(fetch(limit, cursor))
 
 
 @router.get("/status", response_model=dict[str, Any])
@@ -49,23 +70,24 @@ def status(using: Using) -> Response:
 @router.post("/read", response_model=shape_of(am.Recall))
 def read(using: Using, body: bodies.Read) -> Response:
     """The best context within a token budget."""
-    return json_response(using.memory.read(**body.keywords()))
+    return answer(using.memory.read(**body.keywords()))
 
 
 @router.post("/search", response_model=_PAGE)
 def search(using: Using, body: bodies.Search) -> Response:
     """The best matches, without their conditions."""
-    return json_response(using.memory.search(**body.keywords()))
+    return _page(using.memory.search, **body.keywords())
 
 
 @router.post("/list", response_model=_PAGE)
 def list_atoms(using: Using, body: bodies.Listing) -> Response:
-    return json_response(using.memory.list(**body.keywords()))
+    return _page(using.memory.list, **body.keywords())
 
 
 @router.post("/get", response_model=_PAGE)
 def get(using: Using, body: bodies.Get) -> Response:
-    return json_response(using.memory.get(**body.keywords()))
+    check_refs(lambda refs: using.memory.get(refs, version=body.version), body.refs)
+    return answer(using.memory.get(**body.keywords()))
 
 
 @router.get("/atoms/{ref}", response_model=shape_of(am.Inspection))
@@ -77,57 +99,63 @@ def inspect(
     limit: int = 20,
     cursor: str | None = None,
 ) -> Response:
-    return json_response(using.memory.inspect(ref, version=version, depth=depth, limit=limit, cursor=cursor))
+    return _page(using.memory.inspect, limit, cursor, ref=ref, version=version, depth=depth)
 
 
 @router.get("/atoms/{ref}/revisions", response_model=list[am.Atom])
 def revisions(using: Using, ref: str) -> Response:
-    return json_response(using.memory.revisions(ref))
+    return answer(using.memory.revisions(ref))
 
 
 @router.get("/atoms/{ref}/inputs", response_model=list[am.Atom])
 def inputs(using: Using, ref: str) -> Response:
     """All that the model saw when it wrote this revision."""
-    return json_response(using.memory.inputs(ref))
+    return answer(using.memory.inputs(ref))
 
 
 @router.post("/atoms", response_model=am.Atom)
-def write(using: Using, body: bodies.Content) -> Response:
-    return json_response(using.memory.write(**body.content(), **using.caller.lineage(using.memory, body.sources)))
+async def write(using: Changing, body: bodies.Content) -> Response:
+    caller, memory = using.caller, using.memory
+    return await using.in_turn(lambda: memory.write(**body.content(), **caller.lineage(memory, body.sources)))
 
 
 @router.post("/atoms/{ref}/revisions", response_model=am.Atom)
-def revise(using: Using, ref: str, body: bodies.Content) -> Response:
-    lineage = using.caller.lineage(using.memory, body.sources, [ref])
-    return json_response(using.memory.revise(ref, **body.content(), **lineage))
+async def revise(using: Changing, ref: str, body: bodies.Content) -> Response:
+    caller, memory = using.caller, using.memory
+    return await using.in_turn(
+        lambda: memory.revise(ref, **body.content(), **caller.lineage(memory, body.sources, [ref]))
+    )
 
 
 @router.post("/atoms/{ref}/retire", response_model=am.Atom)
-def retire(using: Using, ref: str) -> Response:
-    return json_response(using.memory.retire(ref, input=using.caller.token(using.memory, [])))
+async def retire(using: Changing, ref: str) -> Response:
+    return await using.in_turn(lambda: using.memory.retire(ref, input=using.caller.token(using.memory, [])))
 
 
 @router.post("/corrections", response_model=am.Atom)
-def correct(using: Using, body: bodies.Correction) -> Response:
-    lineage = using.caller.lineage(using.memory, body.sources, body.refs)
-    return json_response(using.memory.correct(**body.content(), **lineage))
+async def correct(using: Changing, body: bodies.Correction) -> Response:
+    caller, memory = using.caller, using.memory
+    return await using.in_turn(
+        lambda: memory.correct(**body.content(), **caller.lineage(memory, body.sources, body.refs))
+    )
 
 
 @router.post("/messages", response_model=am.IngestReport)
-def ingest(using: Using, body: bodies.Ingest) -> Response:
-    messages = [am.Message(**message.keywords()) for message in body.messages]
-    return json_response(using.memory.ingest(messages, embed=len(messages) <= _EMBEDDED_AT_ONCE))
+async def ingest(using: Changing, body: bodies.Ingest) -> Response:
+    return await using.in_turn(lambda: using.memory.ingest(**body.arguments()))
 
 
 @router.post("/purge", response_model=am.PurgeReport)
-def purge(using: Using, body: bodies.Purge) -> Response:
+async def purge(using: Changing, body: bodies.Purge) -> Response:
     """Erase for good, with all that was derived. It needs a token that may purge, even for a dry run."""
     if (body.refs is None) == (body.where is None):
         raise am.InvalidInput("Say what to purge in one way: with `refs` or with `where`.")
-    target = body.where.where() if body.where else body.refs or []
-    return json_response(using.memory.purge(target, dry_run=body.dry_run))
+    target = body.where.where() if body.where else check_refs_to_erase(body.refs or [])
+    if body.dry_run:
+        return await run_in_threadpool(lambda: answer(using.memory.purge(target, dry_run=True)))
+    return await using.in_turn(lambda: using.memory.purge(target))
 
 
 @router.post("/uses", response_model=list[str])
-def record_use(using: Using, body: bodies.Use) -> Response:
-    return json_response(using.memory.record_use(**body.keywords()))
+async def record_use(using: Changing, body: bodies.Use) -> Response:
+    return await using.in_turn(lambda: using.memory.record_use(**body.keywords()))

@@ -4,14 +4,21 @@ import re
 from collections.abc import Mapping, Sequence
 from hashlib import sha256
 
-from atom_memory import Atom, Create, Link, Local, Memory, ReplayPurged, Writer
+from atom_memory import Atom, Create, LimitExceeded, Link, Local, Memory, ReplayPurged, Writer
 from atom_memory.serialising import to_json
 
-from .caller import Caller
+from .caller import Caller, check_refs_to_erase
 
 _REF = re.compile(r"[0-9a-v]{12}\.[0-9a-v]{6}")
 _CHARACTERS = 200
 _LISTED = 20
+# Each becomes an atom that cites all of `based_on`, and is embedded before the call returns.
+_NEW_CONDITIONS = 20
+
+
+def _quoted(name: str) -> str:
+    """A name that somebody chose always stands in quotes, and our own marks never do."""
+    return to_json(" ".join(name.split()))
 
 
 def _line(atom: Atom, limit: int | None = _CHARACTERS) -> str:
@@ -19,7 +26,7 @@ def _line(atom: Atom, limit: int | None = _CHARACTERS) -> str:
     marks = [mark for mark in (atom.state, atom.origin) if mark not in ("active", "source")]
     labels = [
         atom.time.date().isoformat() if atom.time else None,
-        atom.author and " ".join(atom.author.split()),
+        atom.author and _quoted(atom.author),
         *marks,
     ]
     text = atom.text if limit is None or len(atom.text) <= limit else atom.text[:limit] + "…"
@@ -53,6 +60,10 @@ def remember(
     based_on: Sequence[str],
 ) -> str:
     memory = caller.memory(policy)
+    if sum(not _REF.fullmatch(condition) for condition in conditions) > _NEW_CONDITIONS:
+        raise LimitExceeded(
+            f"Only {_NEW_CONDITIONS} conditions may be texts. Remember the others, and give their refs."
+        )
     lineage = caller.lineage(memory, based_on)
     new = [Create(text, id=f"if {n}", **lineage) for n, text in enumerate(conditions) if not _REF.fullmatch(text)]
     required = [Link(c, True) if _REF.fullmatch(c) else Local(f"if {n}", True) for n, c in enumerate(conditions)]
@@ -101,14 +112,14 @@ def inspect(caller: Caller, policy: str | None, ref: str) -> str:
         if listed := " ".join(filter(None, refs)):
             lines.append(f"{name}: {listed}")
     for neighbor in found.neighbors:
-        ways = ", ".join(f"{via.direction} {' '.join(via.role.split())}" for via in neighbor.via)
+        ways = ", ".join(f"{via.direction} {_quoted(via.role)}" for via in neighbor.via)
         lines.append(f"{ways}: {_line(neighbor.atom)}")
     return "\n".join(lines + ["(more links)"] * bool(found.cursor))
 
 
 def forget(caller: Caller, policy: str | None, refs: Sequence[str], confirm: bool) -> str:
     memory = caller.memory(policy)
-    erased = memory.purge(refs, dry_run=not confirm).erased
+    erased = memory.purge(check_refs_to_erase(refs), dry_run=not confirm).erased
     if confirm:
         return f"Erased {len(erased)}."
     return "\n".join([f"Would erase {len(erased)}:", *map(_line, memory.get(erased[:_LISTED]).items)])

@@ -1,0 +1,111 @@
+"""How large a request, an answer and an error message may be."""
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import is_dataclass
+
+from atom_memory import Inspection, LimitExceeded, Page
+from atom_memory.serialising import as_dict, to_json
+
+REQUEST_BYTES = 16 << 20
+REQUEST_VALUES = 500_000
+TOOL_VALUES = 100_000
+ANSWER_BYTES = 64 << 20
+ANSWER_ATOMS = 10_000
+# This many atoms of the largest size still fit in memory.
+_STEP = 100
+_ERROR_CHARACTERS = 400
+
+
+def count_values(json: bytes, limit: int) -> int:
+    """At least as many as parsing would make. A value of two bytes takes a hundred once parsed, so this comes first."""
+    count = _separators(json)
+    # A NUL byte means UTF-16 or UTF-32, where the byte of a quote can be part of another character.
+    if count > limit and b"\0" not in json:
+        unescaped = json.replace(b"\\\\", b"").replace(b'\\"', b"")
+        # A key and its value have at most four quotes.
+        if unescaped.count(b'"') <= 4 * limit:
+            count = _separators(b"".join(unescaped.split(b'"')[::2]))
+    if count > limit:
+        raise LimitExceeded(f"The request has more than {limit:,} JSON values. Split its lists over several requests.")
+    return count
+
+
+def _separators(json: bytes) -> int:
+    return sum(map(json.count, (b",", b"[", b"{")))
+
+
+def steps(refs: Sequence[str]) -> Iterator[Sequence[str]]:
+    return (refs[start : start + _STEP] for start in range(0, len(refs), _STEP))
+
+
+def encode_answer(result: object) -> bytes:
+    """The result of a read as JSON. It is refused as soon as it grows past the limit."""
+    return b"".join(_limited(_pieces(result)))
+
+
+def check_refs(get: Callable[[Sequence[str]], Page], refs: Sequence[str]) -> None:
+    """Refuse refs whose atoms would not fit in an answer, without ever holding them all."""
+    _check_atoms(len(refs))
+    if len(refs) > _STEP:
+        _measure(get(step).items for step in steps(refs))
+
+
+def check_page(fetch: Callable[[int, str | None], Page | Inspection], limit: int, cursor: str | None) -> None:
+    """Refuse a page that would not fit in an answer. Nothing tells its size beforehand, so this reads it in steps."""
+
+    def parts(cursor: str | None) -> Iterator[Sequence[object]]:
+        for start in range(0, limit, _STEP):
+            count = min(_STEP, limit - start)
+            _check_atoms(start + count)
+            page = fetch(count, cursor)
+            yield page.items if isinstance(page, Page) else page.neighbors
+            if (cursor := page.cursor) is None:
+                return
+
+    if limit > _STEP:
+        _measure(parts(cursor))
+
+
+def _measure(parts: Iterable[Sequence[object]]) -> None:
+    for _ in _limited(piece for part in parts for piece in _pieces(part)):
+        pass
+
+
+def _check_atoms(count: int) -> None:
+    if count > ANSWER_ATOMS:
+        raise _too_large(f"{ANSWER_ATOMS:,} atoms")
+
+
+def _limited(pieces: Iterable[str]) -> Iterator[bytes]:
+    size = 0
+    for piece in pieces:
+        data = piece.encode(errors="replace")
+        if (size := size + len(data)) > ANSWER_BYTES:
+            raise _too_large(f"{ANSWER_BYTES >> 20} MiB")
+        yield data
+
+
+def _pieces(value: object) -> Iterator[str]:
+    """Its JSON, with each item of a result's lists as a piece of its own."""
+    if is_dataclass(value):
+        for place, (name, field) in enumerate(as_dict(value).items()):
+            yield f'{", " if place else "{"}"{name}": '
+            yield from _pieces(field) if isinstance(field, list) else [to_json(field)]
+        yield "}"
+    elif isinstance(value, list) and value and is_dataclass(value[0]):
+        yield from (f"{', ' if place else '['}{to_json(item)}" for place, item in enumerate(value))
+        yield "]"
+    else:
+        yield to_json(value)
+
+
+def _too_large(limit: str) -> LimitExceeded:
+    return LimitExceeded(
+        f"The answer would have more than {limit}. Give fewer refs or tokens, or lower `limit` and use the cursor."
+    )
+
+
+def brief(message: str) -> str:
+    """A message may quote the value that it refuses. Its cause stands at the start, and its advice at the end."""
+    half = _ERROR_CHARACTERS // 2
+    return message if len(message) <= _ERROR_CHARACTERS else f"{message[:half]}…{message[-half:]}"
