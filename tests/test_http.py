@@ -133,14 +133,14 @@ def test_a_request_past_the_limit_is_refused_before_its_body_is_read(server):
 @pytest.mark.parametrize(
     ("path", "body", "status", "advice"),
     [
-        ("/v1/messages", {"messages": [1] * 500_000}, 413, "Split its lists"),
+        ("/v1/messages", {"messages": [1] * 300_000}, 413, "Split its lists"),
         (
             "/mcp",
-            {"jsonrpc": "2.0", "id": 1, "method": "ping", "params": {"a": [[]] * 250_000}},
+            {"jsonrpc": "2.0", "id": 1, "method": "ping", "params": {"a": [[]] * 150_000}},
             413,
             "Split its lists",
         ),
-        ("/v1/messages", {"messages": [{"text": ""}] * 50_001}, 413, "50,000 messages"),
+        ("/v1/messages", {"messages": [{"text": ""}] * 25_001}, 413, "25,000 messages"),
         (
             "/v1/messages",
             {"messages": [{"text": "a " * 60_000, "metadata": {"a": "a" * 250_000}}]},
@@ -163,6 +163,12 @@ def test_only_the_first_invalid_item_or_surplus_key_is_looked_at(api):
     assert api.post("/get", json={"refs": [1] * 1000}).json()["message"].count("body.refs") == 1
     keys = {f"key{n}": 1 for n in range(1000)}
     assert api.post("/read", json={"query": "a", **keys}).json()["message"].count("body.key") == 1
+
+
+def test_an_unknown_methods_name_is_not_repeated(server, api):
+    body = {"jsonrpc": "2.0", "id": 1, "method": "x" * 100_000}
+    response = api.post(f"{server.url}/mcp", json=body, headers={"accept": "application/json, text/event-stream"})
+    assert response.json()["error"] == {"code": -32601, "message": "Method not found"}
 
 
 def test_commas_and_brackets_in_a_text_are_not_counted_as_values(api):

@@ -162,6 +162,13 @@ def test_a_blank_policy_changes_nothing(host, tool, name):
     assert [atom.ref for atom in host.operate("work").list().items] == [ref]
 
 
+def test_a_memory_cannot_rest_on_more_text_than_a_write_can_hold(host, tool, monkeypatch):
+    refs = [host.operate("work").write(f"Tea {n:02}").ref for n in range(31)]
+    monkeypatch.setattr("atom_memory.server.sizes.SOURCE_CHARACTERS", 30 * len("Tea 00"))
+    assert "Cite fewer" in tool("remember", text="Much tea.", based_on=refs)
+    assert not tool("remember", text="Much tea.", based_on=refs[:30]).startswith("error")
+
+
 def test_forgetting_nothing_is_refused(tool):
     assert "INVALID_INPUT: `refs` is empty" in tool("forget", refs=[], confirm=True)
 
@@ -184,6 +191,7 @@ def test_a_name_cannot_pass_for_a_mark(host, tool):
         ("remember", {"text": "a", "conditions": [f"if {n}" for n in range(21)]}, "Only 20 conditions"),
         ("remember", {"text": "a", "based_on": json.dumps([[]] * 100_000)}, "Split its lists"),
         ("organize", {"request_id": "a", "reply": {"changes": [1] * 100_000}}, "Split its lists"),
+        ("organize", {"request_id": "a", "reply": "a" * 200_000}, "fewer and shorter changes"),
         ("remember", {"text": "a", "links": {"r" * 100_000: 1}}, "valid list"),
     ],
 )

@@ -8,11 +8,13 @@ from pydantic import BaseModel, ConfigDict, Field, model_validator
 import atom_memory as am
 from atom_memory._model.checks import check_metadata
 
+from .sizes import READ_TOKENS
+
 T = TypeVar("T")
 # Pydantic would otherwise keep an error of about a kilobyte for each invalid item.
 Items = Annotated[list[T], Field(fail_fast=True)]
 
-_MESSAGES = 50_000
+_MESSAGES = 25_000
 _FILTER_PAIRS = 100_000
 _STORED_CHARACTERS = 64 << 20
 # A long message is cut into passages of up to 800 characters, which are seldom less than half full.
@@ -73,7 +75,7 @@ class Question(Body):
 
 
 class Read(Question):
-    tokens: int = Field(2000, le=10_000_000)
+    tokens: int = Field(2000, le=READ_TOKENS)
     context: str | Items[str] | None = None
     pinned: Filter | None = None
 
@@ -141,9 +143,8 @@ class Said(Body):
 
     def stored_characters(self) -> int:
         """Each passage of a long message gets its own copy of the other fields."""
-        if len(self.text) < _CHARACTERS_IN_A_PASSAGE:
-            return len(self.text)
-        return len(self.text) + len(self.text) // _CHARACTERS_IN_A_PASSAGE * self._shared_characters()
+        copies = len(self.text) // _CHARACTERS_IN_A_PASSAGE
+        return len(self.text) + (copies and copies * self._shared_characters())
 
     def _shared_characters(self) -> int:
         names = (self.id, self.author, self.author_id, self.thread, self.thread_name)

@@ -6,7 +6,7 @@ from typing import Any
 
 from atom_memory import AccessDenied, Grant, InputToken, InvalidInput, Memory, MemoryHost
 
-from .sizes import steps
+from .sizes import check_sources, steps
 
 
 @dataclass(frozen=True)
@@ -35,6 +35,7 @@ class Caller:
 
     def lineage(self, memory: Memory, based_on: Sequence[str], changing: Sequence[str] = ()) -> dict[str, Any]:
         """The keywords of a change. The caller's prompt is unknown, so its token covers only the refs that it names."""
+        check_sources(memory.get, based_on)
         return {"sources": list(based_on), "input": self.token(memory, [*based_on, *changing])}
 
     def token(self, memory: Memory, refs: Sequence[str]) -> InputToken | None:

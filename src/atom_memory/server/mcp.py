@@ -6,7 +6,9 @@ from importlib.metadata import version
 from typing import Any
 
 import anyio.to_thread
+from mcp import MCPError
 from mcp.server import MCPServer
+from mcp.server.context import CallNext, HandlerResult, ServerRequestContext
 from mcp.server.mcpserver import Context
 from mcp.server.mcpserver.exceptions import ToolError, UnexpectedToolError
 from mcp.types import ToolAnnotations
@@ -39,6 +41,15 @@ def _as_tool_error() -> Iterator[None]:
         raise ToolError(f"{error.code}: {error}") from None
 
 
+async def _with_brief_errors(ctx: ServerRequestContext[Any, Any], call_next: CallNext) -> HandlerResult:
+    """The SDK's errors repeat the name of an unknown method, prompt or resource, however long it is."""
+    try:
+        return await call_next(ctx)
+    except MCPError as error:
+        data = str(error.data)
+        raise MCPError(error.code, brief(error.message), error.data if brief(data) == data else None) from None
+
+
 class _Server(MCPServer[Any]):
     async def call_tool(self, name: str, arguments: dict[str, Any], context: Ctx | None = None) -> Any:
         """The SDK parses a string as JSON where no text is expected, and its errors repeat names of any length."""
@@ -60,7 +71,11 @@ def mcp_server(
 ) -> MCPServer[Any]:
     """Whoever calls a tool is an agent."""
     server = _Server(
-        "atom-memory", instructions=_INSTRUCTIONS + hint, version=version("atom-memory"), log_level="WARNING"
+        "atom-memory",
+        instructions=_INSTRUCTIONS + hint,
+        version=version("atom-memory"),
+        log_level="WARNING",
+        middleware=[_with_brief_errors],
     )
 
     queue = turns or Turns()

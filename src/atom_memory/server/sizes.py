@@ -2,17 +2,23 @@
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import is_dataclass
+from itertools import accumulate
 
 from atom_memory import Inspection, LimitExceeded, Page
 from atom_memory.serialising import as_dict, to_json
 
 REQUEST_BYTES = 16 << 20
-REQUEST_VALUES = 500_000
+REQUEST_VALUES = 300_000
 TOOL_VALUES = 100_000
 ANSWER_BYTES = 64 << 20
+ANSWER_VALUES = 2_000_000
 ANSWER_ATOMS = 10_000
+SOURCE_CHARACTERS = 64 << 20
+READ_TOKENS = 10_000_000
 # This many atoms of the largest size still fit in memory.
 _STEP = 100
+# Refs may name the largest atom again and again, and a step of them costs little.
+_REFS_IN_A_STEP = 25
 _ERROR_CHARACTERS = 400
 
 
@@ -21,13 +27,19 @@ def count_values(json: bytes, limit: int) -> int:
     count = _separators(json)
     # A NUL byte means UTF-16 or UTF-32, where the byte of a quote can be part of another character.
     if count > limit and b"\0" not in json:
-        unescaped = json.replace(b"\\\\", b"").replace(b'\\"', b"")
-        # A key and its value have at most four quotes.
-        if unescaped.count(b'"') <= 4 * limit:
-            count = _separators(b"".join(unescaped.split(b'"')[::2]))
+        count = _values(json, limit)
     if count > limit:
         raise LimitExceeded(f"The request has more than {limit:,} JSON values. Split its lists over several requests.")
     return count
+
+
+def _values(json: bytes, limit: int) -> int:
+    """The separators outside strings. Past the limit, the count is not exact."""
+    unescaped = json.replace(b"\\\\", b"").replace(b'\\"', b"")
+    # A key and its value have at most four quotes.
+    if unescaped.count(b'"') > 4 * limit:
+        return limit + 1
+    return _separators(b"".join(unescaped.split(b'"')[::2]))
 
 
 def _separators(json: bytes) -> int:
@@ -35,7 +47,7 @@ def _separators(json: bytes) -> int:
 
 
 def steps(refs: Sequence[str]) -> Iterator[Sequence[str]]:
-    return (refs[start : start + _STEP] for start in range(0, len(refs), _STEP))
+    return (refs[start : start + _REFS_IN_A_STEP] for start in range(0, len(refs), _REFS_IN_A_STEP))
 
 
 def encode_answer(result: object) -> bytes:
@@ -46,8 +58,16 @@ def encode_answer(result: object) -> bytes:
 def check_refs(get: Callable[[Sequence[str]], Page], refs: Sequence[str]) -> None:
     """Refuse refs whose atoms would not fit in an answer, without ever holding them all."""
     _check_atoms(len(refs))
-    if len(refs) > _STEP:
+    if len(refs) > _REFS_IN_A_STEP:
         _measure(get(step).items for step in steps(refs))
+
+
+def check_sources(get: Callable[[Sequence[str]], Page], refs: Sequence[str]) -> None:
+    """A write holds the texts of all that it cites in memory, several times over."""
+    if len(distinct := list(dict.fromkeys(refs))) > _REFS_IN_A_STEP:
+        totals = accumulate(len(atom.text) for step in steps(distinct) for atom in get(step).items)
+        if any(total > SOURCE_CHARACTERS for total in totals):
+            raise LimitExceeded(f"The sources of a write may have {SOURCE_CHARACTERS >> 20} MiB of text. Cite fewer.")
 
 
 def check_page(fetch: Callable[[int, str | None], Page | Inspection], limit: int, cursor: str | None) -> None:
@@ -77,11 +97,13 @@ def _check_atoms(count: int) -> None:
 
 
 def _limited(pieces: Iterable[str]) -> Iterator[bytes]:
-    size = 0
+    size = values = 0
     for piece in pieces:
         data = piece.encode(errors="replace")
         if (size := size + len(data)) > ANSWER_BYTES:
             raise _too_large(f"{ANSWER_BYTES >> 20} MiB")
+        if (values := values + _values(data, ANSWER_VALUES)) > ANSWER_VALUES:
+            raise _too_large(f"{ANSWER_VALUES:,} JSON values")
         yield data
 
 

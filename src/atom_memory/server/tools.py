@@ -5,15 +5,19 @@ from collections.abc import Mapping, Sequence
 from hashlib import sha256
 
 from atom_memory import Atom, Create, LimitExceeded, Link, Local, Memory, ReplayPurged, Writer
+from atom_memory._model.checks import check_count
 from atom_memory.serialising import to_json
 
 from .caller import Caller, check_refs_to_erase
+from .sizes import READ_TOKENS
 
 _REF = re.compile(r"[0-9a-v]{12}\.[0-9a-v]{6}")
 _CHARACTERS = 200
 _LISTED = 20
 # Each becomes an atom that cites all of `based_on`, and is embedded before the call returns.
-_NEW_CONDITIONS = 20
+_NEW_CONDITIONS, _CITATIONS = 20, 20_000
+# Several times what a model is asked for. Its facts are embedded before the call returns.
+_REPLY_BYTES = 64 << 10
 
 
 def _quoted(name: str) -> str:
@@ -60,10 +64,11 @@ def remember(
     based_on: Sequence[str],
 ) -> str:
     memory = caller.memory(policy)
-    if sum(not _REF.fullmatch(condition) for condition in conditions) > _NEW_CONDITIONS:
+    if (texts := sum(not _REF.fullmatch(condition) for condition in conditions)) > _NEW_CONDITIONS:
         raise LimitExceeded(
             f"Only {_NEW_CONDITIONS} conditions may be texts. Remember the others, and give their refs."
         )
+    check_count((1 + texts) * len(based_on), "The number of `based_on` refs times new memories", 0, _CITATIONS)
     lineage = caller.lineage(memory, based_on)
     new = [Create(text, id=f"if {n}", **lineage) for n, text in enumerate(conditions) if not _REF.fullmatch(text)]
     required = [Link(c, True) if _REF.fullmatch(c) else Local(f"if {n}", True) for n, c in enumerate(conditions)]
@@ -90,7 +95,7 @@ def retire(caller: Caller, policy: str | None, ref: str) -> str:
 
 
 def recall(caller: Caller, policy: str | None, query: str, tokens: int) -> str:
-    found = caller.memory(policy).read(query, tokens=tokens)
+    found = caller.memory(policy).read(query, tokens=min(tokens, READ_TOKENS))
     refs = " ".join(f"{number}={ref}" for number, ref in enumerate(found.refs, 1))
     lines = [found.text, f"refs: {refs}"] if refs else ["Nothing found."]
     if not refs and (needs := [omitted.tokens for omitted in found.omitted if omitted.tokens]):
@@ -127,12 +132,12 @@ def forget(caller: Caller, policy: str | None, refs: Sequence[str], confirm: boo
 
 def organize(caller: Caller, policy: str | None, request_id: str | None, reply: object) -> str:
     memory = caller.memory(policy)
+    text = reply if isinstance(reply, str) else to_json(reply)
+    if len(text.encode(errors="replace")) > _REPLY_BYTES:
+        raise LimitExceeded(f"A reply may have {_REPLY_BYTES >> 10} KiB. Make fewer and shorter changes.")
     writer = Writer(memory)
     try:
-        if request_id is None:
-            request = writer.next_request()
-        else:
-            request = writer.submit(request_id, reply if isinstance(reply, str) else to_json(reply))
+        request = writer.next_request() if request_id is None else writer.submit(request_id, text)
     finally:
         writer.close()
     if request is None:
