@@ -162,10 +162,11 @@ def test_a_blank_policy_changes_nothing(host, tool, name):
     assert [atom.ref for atom in host.operate("work").list().items] == [ref]
 
 
-def test_a_memory_cannot_rest_on_more_text_than_a_write_can_hold(host, tool, monkeypatch):
+def test_a_memory_cannot_name_more_text_than_a_write_can_hold(host, tool, monkeypatch):
     refs = [host.operate("work").write(f"Tea {n:02}").ref for n in range(31)]
-    monkeypatch.setattr("atom_memory.server.sizes.SOURCE_CHARACTERS", 30 * len("Tea 00"))
-    assert "Cite fewer" in tool("remember", text="Much tea.", based_on=refs)
+    monkeypatch.setattr("atom_memory.server.sizes.NAMED_CHARACTERS", 30 * len("Tea 00"))
+    assert "Name fewer" in tool("remember", text="Much tea.", based_on=refs)
+    assert "Name fewer" in tool("remember", text="Much tea.", links={"about": refs})
     assert not tool("remember", text="Much tea.", based_on=refs[:30]).startswith("error")
 
 

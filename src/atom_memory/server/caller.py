@@ -6,7 +6,7 @@ from typing import Any
 
 from atom_memory import AccessDenied, Grant, InputToken, InvalidInput, Memory, MemoryHost
 
-from .sizes import check_sources, steps
+from .sizes import check_named, steps
 
 
 @dataclass(frozen=True)
@@ -33,9 +33,11 @@ class Caller:
             actor="agent" if self.is_agent else "human",
         )
 
-    def lineage(self, memory: Memory, based_on: Sequence[str], changing: Sequence[str] = ()) -> dict[str, Any]:
+    def lineage(
+        self, memory: Memory, based_on: Sequence[str], changing: Sequence[str] = (), linked: Sequence[str] = ()
+    ) -> dict[str, Any]:
         """The keywords of a change. The caller's prompt is unknown, so its token covers only the refs that it names."""
-        check_sources(memory.get, based_on)
+        check_named(memory.get, [*based_on, *changing, *linked])
         return {"sources": list(based_on), "input": self.token(memory, [*based_on, *changing])}
 
     def token(self, memory: Memory, refs: Sequence[str]) -> InputToken | None:

@@ -1,6 +1,6 @@
 """The REST API: one route for each method of `Memory`."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Annotated, Any, Literal, NamedTuple
 
 from fastapi import APIRouter, Depends, Request, Response
@@ -29,6 +29,10 @@ class Session(NamedTuple):
     caller: Caller
     memory: am.Memory
     request: Request
+
+    def content(self, body: bodies.Content, changing: Sequence[str] = ()) -> dict[str, Any]:
+        linked = [link.ref for link in body.links or ()]
+        return body.content() | self.caller.lineage(self.memory, body.sources, changing, linked)
 
     async def in_turn(self, write: Callable[[], object]) -> Response:
         turns: Turns = self.request.app.state.turns
@@ -115,16 +119,12 @@ def inputs(using: Using, ref: str) -> Response:
 
 @router.post("/atoms", response_model=am.Atom)
 async def write(using: Changing, body: bodies.Content) -> Response:
-    caller, memory = using.caller, using.memory
-    return await using.in_turn(lambda: memory.write(**body.content(), **caller.lineage(memory, body.sources)))
+    return await using.in_turn(lambda: using.memory.write(**using.content(body)))
 
 
 @router.post("/atoms/{ref}/revisions", response_model=am.Atom)
 async def revise(using: Changing, ref: str, body: bodies.Content) -> Response:
-    caller, memory = using.caller, using.memory
-    return await using.in_turn(
-        lambda: memory.revise(ref, **body.content(), **caller.lineage(memory, body.sources, [ref]))
-    )
+    return await using.in_turn(lambda: using.memory.revise(ref, **using.content(body, [ref])))
 
 
 @router.post("/atoms/{ref}/retire", response_model=am.Atom)
@@ -134,10 +134,7 @@ async def retire(using: Changing, ref: str) -> Response:
 
 @router.post("/corrections", response_model=am.Atom)
 async def correct(using: Changing, body: bodies.Correction) -> Response:
-    caller, memory = using.caller, using.memory
-    return await using.in_turn(
-        lambda: memory.correct(**body.content(), **caller.lineage(memory, body.sources, body.refs))
-    )
+    return await using.in_turn(lambda: using.memory.correct(**using.content(body, body.refs)))
 
 
 @router.post("/messages", response_model=am.IngestReport)

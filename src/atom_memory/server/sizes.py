@@ -13,7 +13,7 @@ TOOL_VALUES = 100_000
 ANSWER_BYTES = 64 << 20
 ANSWER_VALUES = 2_000_000
 ANSWER_ATOMS = 10_000
-SOURCE_CHARACTERS = 64 << 20
+NAMED_CHARACTERS = 64 << 20
 READ_TOKENS = 10_000_000
 # This many atoms of the largest size still fit in memory.
 _STEP = 100
@@ -62,12 +62,14 @@ def check_refs(get: Callable[[Sequence[str]], Page], refs: Sequence[str]) -> Non
         _measure(get(step).items for step in steps(refs))
 
 
-def check_sources(get: Callable[[Sequence[str]], Page], refs: Sequence[str]) -> None:
-    """A write holds the texts of all that it cites in memory, several times over."""
+def check_named(get: Callable[[Sequence[str]], Page], refs: Sequence[str]) -> None:
+    """A write holds the texts of all that it cites, links to or corrects in memory, several times over."""
     if len(distinct := list(dict.fromkeys(refs))) > _REFS_IN_A_STEP:
         totals = accumulate(len(atom.text) for step in steps(distinct) for atom in get(step).items)
-        if any(total > SOURCE_CHARACTERS for total in totals):
-            raise LimitExceeded(f"The sources of a write may have {SOURCE_CHARACTERS >> 20} MiB of text. Cite fewer.")
+        if any(total > NAMED_CHARACTERS for total in totals):
+            raise LimitExceeded(
+                f"The atoms that a write names may have {NAMED_CHARACTERS >> 20} MiB of text. Name fewer."
+            )
 
 
 def check_page(fetch: Callable[[int, str | None], Page | Inspection], limit: int, cursor: str | None) -> None:

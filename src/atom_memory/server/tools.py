@@ -69,7 +69,8 @@ def remember(
             f"Only {_NEW_CONDITIONS} conditions may be texts. Remember the others, and give their refs."
         )
     check_count((1 + texts) * len(based_on), "The number of `based_on` refs times new memories", 0, _CITATIONS)
-    lineage = caller.lineage(memory, based_on)
+    linked = [*filter(_REF.fullmatch, conditions), *(ref for refs in links.values() for ref in refs)]
+    lineage = caller.lineage(memory, based_on, linked=linked)
     new = [Create(text, id=f"if {n}", **lineage) for n, text in enumerate(conditions) if not _REF.fullmatch(text)]
     required = [Link(c, True) if _REF.fullmatch(c) else Local(f"if {n}", True) for n, c in enumerate(conditions)]
     pairs: list[tuple[str, str | Link | Local]] = [("condition", target) for target in required]
