@@ -4,7 +4,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from atom_memory import AccessDenied, Grant, InputToken, Memory, MemoryHost
+from atom_memory import AccessDenied, Grant, InputToken, InvalidInput, Memory, MemoryHost
+
+from .sizes import check_named, steps
 
 
 @dataclass(frozen=True)
@@ -31,11 +33,26 @@ class Caller:
             actor="agent" if self.is_agent else "human",
         )
 
-    def lineage(self, memory: Memory, based_on: Sequence[str], changing: Sequence[str] = ()) -> dict[str, Any]:
+    def lineage(
+        self, memory: Memory, based_on: Sequence[str], changing: Sequence[str] = (), linked: Sequence[str] = ()
+    ) -> dict[str, Any]:
         """The keywords of a change. The caller's prompt is unknown, so its token covers only the refs that it names."""
+        check_named(memory.get, [*based_on, *changing, *linked])
         return {"sources": list(based_on), "input": self.token(memory, [*based_on, *changing])}
 
     def token(self, memory: Memory, refs: Sequence[str]) -> InputToken | None:
         if not self.is_agent:
             return None
-        return memory.observe(memory.get(refs).receipt if refs else ())
+        return memory.observe([memory.get(step).receipt for step in steps(list(dict.fromkeys(refs)))])
+
+
+def check_policy_is_named(policy: str | None) -> None:
+    """A blank name is often an unset variable. Taken for the default, it would change or erase the wrong policy."""
+    if policy is not None and not policy.strip():
+        raise InvalidInput("The policy is blank. Name it, or leave `policy` out to change the default one.")
+
+
+def check_refs_to_erase(refs: Sequence[str]) -> Sequence[str]:
+    if not refs or not all(map(str.strip, refs)):
+        raise InvalidInput("`refs` is empty or has a blank ref. Give the ref of each atom to erase.")
+    return refs
