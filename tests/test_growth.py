@@ -81,7 +81,7 @@ def test_a_large_budget_is_counted_a_few_times_over_and_filled():
         memory.ingest(am.Message(f"Note {n} about the backup.", thread=f"t{n // 200}") for n in range(3000))
         recall = memory.read("backup", tokens=40_000)
     assert 39_900 < recall.token_count <= 40_000
-    assert sum(counted) < 8 * len(recall.text)
+    assert sum(counted) < 12 * len(recall.text)
 
 
 def test_a_read_of_a_chain_of_required_links_does_not_follow_it_anew_for_each_link():

@@ -51,7 +51,7 @@ def restore(store: Store, binding: Binding, path: Target) -> int:
         upkeep.save_segments(store.db, policy)
     except StorageError as error:
         # The commit stands, and `update_index` saves the segments later.
-        store.warn(str(error))
+        store.warn(error, "storage")
     return revisions
 
 

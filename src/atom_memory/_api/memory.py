@@ -253,8 +253,9 @@ class Memory:
     def update_index(self, *, limit: int | None = None, progress: indexing.Progress | None = None) -> IndexReport:
         """Embed up to `limit` revisions that lack a vector, and save missing segments.
 
-        `progress` is called with the number done and the total. If the embedder fails, this raises `EmbedderError`
-        and keeps what was done.
+        It waits for the model's download, and for what other indexers have in hand. `progress` is called with the
+        number done and the total. A text that the embedder rejects is logged and stays pending. If the embedder is
+        down, this raises `EmbedderError` and keeps what was done.
         """
         if limit is not None:
             check_count(limit, "limit", 0)

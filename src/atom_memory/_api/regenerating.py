@@ -26,9 +26,11 @@ def regenerator(store: Store, warnings: list[str]) -> Regenerate | None:
         previous, *atoms = present_all(snapshot, [stale, *inputs], store.calendar)
         try:
             text = generator(Regeneration(previous, atoms, tokens))
-            return check_text(text, "The generated text", store.limits.text_bytes), inputs
+            text = check_text(text, "The generated text", store.limits.text_bytes)
         except Exception as error:  # noqa: BLE001 - the caller's own code; reported in the diagnostics and the log
-            warnings.append(store.warn(f"The generator failed, so sources stand in: {error!r}"))
+            warnings.append(store.warn(f"The generator failed, so sources stand in: {error!r}", "generator"))
             return None
+        store.recovered("generator")
+        return text, inputs
 
     return regenerate

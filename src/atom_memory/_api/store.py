@@ -9,7 +9,6 @@ from weakref import WeakSet
 
 from .._index.indexes import Indexes
 from .._index.space import Space
-from .._model.checks import check_text
 from .._model.embedder import Reranker
 from .._model.errors import AccessDenied
 from .._model.inputs import InputToken, Receipt
@@ -42,23 +41,13 @@ class Store:
     catching_up: threading.Thread | None = None
     outages: dict[Part, set[type]] = field(default_factory=dict)
 
-    def __post_init__(self) -> None:
-        if (generator := self.generator) is not None:
-
-            def noting_recovery(regeneration: Regeneration) -> str:
-                text = check_text(generator(regeneration), "The generated text", self.limits.text_bytes)
-                self.recovered("generator")
-                return text
-
-            self.generator = noting_recovery
-
     def check_issued(self, value: object, kind: type[Receipt] | type[InputToken], subject: str) -> None:
         if not isinstance(value, kind) or value not in self.issued or value.subject != subject:
             raise AccessDenied(
                 f"This is no {kind.__name__} that this host gave to {subject!r}. Read and observe again on this host."
             )
 
-    def warn(self, failure: Exception | str, part: Part = "generator") -> str:
+    def warn(self, failure: Exception | str, part: Part) -> str:
         """For a failure that the call survives. Each kind is logged once, until that part has `recovered`."""
         logged = self.outages.setdefault(part, set())
         if type(failure) not in logged:

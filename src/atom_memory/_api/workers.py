@@ -1,15 +1,15 @@
 """Names for the holders of leases."""
 
 import os
+import platform
 import secrets
-import socket
 from pathlib import Path
 
 
 def _machine() -> str:
     """Containers can share a host name, but then their process numbers come from different namespaces."""
     namespace = Path("/proc/self/ns/pid")
-    return f"{socket.gethostname()}/{namespace.readlink() if namespace.is_symlink() else ''}"
+    return f"{platform.node()}/{namespace.readlink() if namespace.is_symlink() else ''}"
 
 
 def new_worker() -> str:

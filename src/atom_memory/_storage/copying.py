@@ -24,13 +24,13 @@ def copy_store(source: Database, target: Database, names: Sequence[str] | None) 
                     "Purge it there, or copy only the others."
                 )
         for policy, place in zip(policies, places, strict=True):
-            _copy_policy(still, policy, transaction, place.id)
+            copy_policy(still, policy, transaction, place.id)
         for credential in credentials.every(still) if names is None else ():
             credentials.add(transaction, *credential)
     return [policy.name for policy in policies]
 
 
-def _copy_policy(still: Executor, policy: Policy, transaction: Transaction, new_id: int) -> None:
+def copy_policy(still: Executor, policy: Policy, transaction: Transaction, new_id: int) -> None:
     save_policy(transaction, policy._replace(id=new_id))
     for name, (columns, key, _) in POLICY_TABLES.items():
         if name not in ("policies", "claims"):

@@ -90,9 +90,9 @@ def filled_spans(db: Executor, policy_id: int, embedder: str, blocks_in_a_span: 
 
 
 def read_claims(db: Executor, policy_id: int, start: int, stop: int) -> list[tuple[int, str, int]]:
-    """Each is the first seq that it covers (the column `span`), its worker, and the second at which its lease ends."""
+    """Each is the first seq that it covers, its worker, and the second at which its lease ends."""
     return db.query(
-        "SELECT span, worker, lease_until FROM claims WHERE policy = ? AND span >= ? AND span < ?",
+        "SELECT start, worker, lease_until FROM claims WHERE policy = ? AND start >= ? AND start < ?",
         (policy_id, start, stop),
     )
 
@@ -101,7 +101,7 @@ def save_claims(transaction: Transaction, policy_id: int, firsts: Iterable[int],
     """Takes the place of a dead worker's claim."""
     for first in firsts:
         transaction.query(
-            "INSERT INTO claims VALUES (?, ?, ?, ?) ON CONFLICT (policy, span)"
+            "INSERT INTO claims VALUES (?, ?, ?, ?) ON CONFLICT (policy, start)"
             " DO UPDATE SET worker = excluded.worker, lease_until = excluded.lease_until",
             (policy_id, first, worker, until),
         )
@@ -112,4 +112,4 @@ def renew_claims(transaction: Transaction, policy_id: int, worker: str, until: i
 
 
 def release_claim(transaction: Transaction, policy_id: int, first: int, worker: str) -> None:
-    transaction.query("DELETE FROM claims WHERE policy = ? AND span = ? AND worker = ?", (policy_id, first, worker))
+    transaction.query("DELETE FROM claims WHERE policy = ? AND start = ? AND worker = ?", (policy_id, first, worker))

@@ -8,7 +8,7 @@ import apsw
 
 from .._model.errors import InvalidInput, StorageError
 from . import credentials
-from .copying import _copy_policy
+from .copying import copy_policy
 from .database import Database
 from .erasing import erase_policy
 from .policies import all_policies, lock_policy
@@ -35,7 +35,7 @@ def replace_contents(source: Database, target: Database, replace: bool) -> None:
             place = lock_policy(transaction, policy.name)
             if place.is_used:
                 raise StorageError(f"The policy {policy.name!r} was written to meanwhile. Restore the backup again.")
-            _copy_policy(still, policy, transaction, place.id)
+            copy_policy(still, policy, transaction, place.id)
         for credential in credentials.every(still):
             credentials.add(transaction, *credential)
 

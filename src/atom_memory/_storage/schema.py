@@ -131,8 +131,8 @@ CREATE INDEX filled_blocks ON vectors (policy, block, embedder, filled);
 CREATE INDEX vector_feed ON vectors (policy, serial);
 
 CREATE TABLE claims (
-    policy BIGINT NOT NULL, span BIGINT NOT NULL, worker TEXT NOT NULL, lease_until BIGINT NOT NULL,
-    PRIMARY KEY (policy, span)
+    policy BIGINT NOT NULL, start BIGINT NOT NULL, worker TEXT NOT NULL, lease_until BIGINT NOT NULL,
+    PRIMARY KEY (policy, start)
 ) WITHOUT ROWID;
 """
 
@@ -157,8 +157,8 @@ INSERT INTO tombstones SELECT policy, digest, 0 FROM migrating;
 DROP TABLE migrating;
 DROP TABLE claims;
 CREATE TABLE claims (
-    policy BIGINT NOT NULL, span BIGINT NOT NULL, worker TEXT NOT NULL, lease_until BIGINT NOT NULL,
-    PRIMARY KEY (policy, span)
+    policy BIGINT NOT NULL, start BIGINT NOT NULL, worker TEXT NOT NULL, lease_until BIGINT NOT NULL,
+    PRIMARY KEY (policy, start)
 ) WITHOUT ROWID;
 """,
 }

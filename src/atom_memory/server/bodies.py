@@ -15,7 +15,6 @@ T = TypeVar("T")
 Items = Annotated[list[T], Field(fail_fast=True)]
 
 _MESSAGES = 25_000
-_FILTER_PAIRS = 100_000
 _STORED_CHARACTERS = 64 << 20
 # A long message is cut into passages of up to 800 characters, which are seldom less than half full.
 _CHARACTERS_IN_A_PASSAGE = 400
@@ -55,13 +54,7 @@ class Filter(Body):
     metadata: dict[str, Any] | None = None
 
     def where(self) -> am.Where:
-        where = am.Where(**self.keywords())
-        # Each id is looked up in each thread.
-        if len(where.values("thread") or ()) * len(where.values("message_id") or ()) > _FILTER_PAIRS:
-            raise am.LimitExceeded(
-                f"A filter's threads times its message ids may be {_FILTER_PAIRS:,}. Send a request for each thread."
-            )
-        return where
+        return am.Where(**self.keywords())
 
 
 class Question(Body):

@@ -1,6 +1,5 @@
 """A model's plan: its schema, and the checks that it must pass. Error messages never quote the reply."""
 
-import re
 from collections.abc import Sequence
 from typing import Any, Literal
 
@@ -10,7 +9,6 @@ from atom_memory import Atom
 
 from .model import Step
 
-_FENCE = re.compile(r"\A\s*```(?:json)?\s*\n(.*)\n\s*```\s*\Z", re.DOTALL)
 MOST_LOOKUPS = 5
 
 
@@ -71,11 +69,16 @@ def _array(items: dict[str, Any], most: int) -> dict[str, Any]:
     return {"type": "array", "items": items, "maxItems": most}
 
 
+def _unfenced(reply: str) -> str:
+    text = reply.strip()
+    return text[3:-3].removeprefix("json") if text.startswith("```") and text.endswith("```") else reply
+
+
 def parse_plan(reply: str, truncated: bool, step: Step, shown: Sequence[Atom], may_look_up: bool) -> Plan:
     if truncated:
         raise InvalidPlan("The reply was cut off at the output limit. Make fewer and shorter changes.")
     try:
-        plan = Plan.model_validate_json(_FENCE.sub(r"\1", reply))
+        plan = Plan.model_validate_json(_unfenced(reply))
     except ValidationError as error:
         first = error.errors(include_input=False)[0]
         if first["type"] == "json_invalid":
