@@ -18,14 +18,14 @@ from pathlib import Path
 from helpers import WordEmbedder
 
 import atom_memory as am
-from atom_memory._index import segment, upkeep
+from atom_memory._index import segments, upkeep
 from atom_memory.importers import History, import_history
 
 WORKERS = 3
 KILLS_FOR_A_FILE = 20
 BATCH, MESSAGES = 3, 40
 # Small, so that segments are saved and rewritten all the time.
-segment.SEGMENT_WEIGHT = upkeep.SEGMENT_WEIGHT = 4000
+segments.SEGMENT_WEIGHT = upkeep.SEGMENT_WEIGHT = 4000
 
 
 def work(path, name):

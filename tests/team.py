@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 import atom_memory as am
-from atom_memory._index import segment, upkeep
+from atom_memory._index import segments, upkeep
 
 
 class Team:
@@ -73,7 +73,7 @@ class NoiseEmbedder:
 
 def shrink_segments(monkeypatch, weight):
     """Lets a small store save segments."""
-    for module in (segment, upkeep):
+    for module in (segments, upkeep):
         monkeypatch.setattr(module, "SEGMENT_WEIGHT", weight)
 
 

@@ -10,7 +10,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import atom_memory as am
-from atom_memory._index import segment, upkeep
+from atom_memory._index import segments, upkeep
 
 NOW = datetime(2025, 3, 1, tzinfo=UTC)
 WORDS = ["apple", "bridge", "京都", "猫", "dinner", "envoy"]
@@ -223,7 +223,7 @@ class Flat:
 
 @pytest.fixture
 def filled(path, monkeypatch):
-    for module in (segment, upkeep):
+    for module in (segments, upkeep):
         monkeypatch.setattr(module, "SEGMENT_WEIGHT", 400)
     with host_at(path, embedder=Flat()) as host:
         for word in WORDS:

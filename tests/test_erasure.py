@@ -13,11 +13,11 @@ import pytest
 from team import NoiseEmbedder, Team, refs, shrink_segments
 
 import atom_memory as am
-from atom_memory._commit.intents import digest_of
-from atom_memory._index.segment import Segment
-from atom_memory._index.terms import terms_of
+from atom_memory._db import sqlite
+from atom_memory._index.segments import Segment
 from atom_memory._index.vectors import quantize
-from atom_memory._storage import sqlite
+from atom_memory._index.words import terms_of
+from atom_memory._write.changes import digest_of
 
 ENGLISH = "Zanzibar quokka xylophone marzipan gazebo"
 JAPANESE = "麒麟檸檬薔薇葡萄珊瑚"

@@ -92,9 +92,9 @@ def test_threads_that_fork_at_once_hand_no_connection_to_their_children(path):
 def test_a_child_that_was_forked_in_the_middle_of_a_call_is_refused_the_file(path):
     code = """
         import os
-        from atom_memory._storage import sqlite_pool
+        from atom_memory._db import sqlite
 
-        sqlite_pool.FORK_WAIT = 0
+        sqlite.FORK_WAIT = 0
         memory = am.open(sys.argv[1], embedder=None)
         memory.write("cat")
         next(lines := memory.export_lines())
@@ -192,7 +192,7 @@ def test_a_copy_that_runs_out_of_room_leaves_no_file(filled, command):
 def test_ctrl_c_in_the_middle_of_a_command_leaves_the_store_whole(filled, command, statement):
     code = """
         import re, signal
-        from atom_memory._storage.sqlite import Connection
+        from atom_memory._db.sqlite_connection import Connection
         from atom_memory.cli import main
 
         def interrupted(self, sql, params=(), query=Connection.query):

@@ -13,7 +13,7 @@ import pytest
 from helpers import ordered, run, sql, write_all
 
 import atom_memory as am
-from atom_memory._storage import sqlite
+from atom_memory._db import sqlite
 
 pytestmark = pytest.mark.skipif(os.name != "posix", reason="deletes and copies open files")
 linux = pytest.mark.skipif(sys.platform != "linux", reason="needs open file description locks")
@@ -168,7 +168,7 @@ def test_a_look_at_an_open_store_from_the_same_process_loses_no_write(path, tmp_
 def test_a_look_in_the_middle_of_a_write_lets_no_second_writer_in(path):
     code = """
         memory = am.open(sys.argv[1], embedder=None)
-        am._storage.sqlite.time.sleep = lambda seconds: sys.exit(print("waits"))
+        am._db.sqlite.time.sleep = lambda seconds: sys.exit(print("waits"))
         print(memory.write("intruder").text)
     """
     with am.MemoryHost(path, embedder=None) as host, host._store.db.write():

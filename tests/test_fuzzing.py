@@ -15,7 +15,7 @@ from scripted import Scripted, facts, topics
 from team import Team
 
 import atom_memory as am
-from atom_memory._api import cursors
+from atom_memory._host import cursors
 from atom_memory.importers import History, import_history
 from benchmarks.import_files import WRITERS, messages
 

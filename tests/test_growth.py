@@ -155,7 +155,7 @@ def test_imports_and_purges_do_not_grow_the_file_or_the_index(path):
 
 
 def test_a_process_that_missed_very_many_purges_still_forgets_them(path, monkeypatch):
-    monkeypatch.setattr("atom_memory._storage.erasing._PURGES_IN_FEED", 4)
+    monkeypatch.setattr("atom_memory._db.erasing._PURGES_IN_FEED", 4)
     with am.open(path, embedder=None) as reader, am.open(path, embedder=None) as purger:
         purger.ingest(am.Message(f"Note {n}.", str(n), thread="t") for n in range(2000))
         assert reader.status()[0].atoms == 2000

@@ -9,7 +9,7 @@ import pytest
 from saving import as_bytes, counts, said, texts, zipped
 
 import atom_memory as am
-from atom_memory._api import writing
+from atom_memory._host import writing
 from atom_memory.importers import History, check_history, import_history
 
 SAMPLES = Path(os.environ.get("ATOM_MEMORY_TEST_SAMPLES", "samples"))

@@ -21,7 +21,7 @@ from helpers import finish, python
 
 import atom_memory as am
 from atom_memory._embedding import LocalEmbedder, local, spec
-from atom_memory._model.errors import EmbedderError, InvalidInput
+from atom_memory._values.errors import EmbedderError, InvalidInput
 
 # Made by sentence-transformers: see benchmarks/embedder_check.py.
 REFERENCE = json.loads(Path(__file__).with_name("embedder_reference.json").read_text(encoding="utf-8"))
@@ -29,7 +29,7 @@ TEXTS = [case["text"] * case["repeat"] for case in REFERENCE]
 
 EMBED = """
 from atom_memory._embedding import LocalEmbedder
-from atom_memory._model.errors import EmbedderError
+from atom_memory._values.errors import EmbedderError
 try:
     print(LocalEmbedder().embed(["hello"], "query").tobytes().hex())
 except EmbedderError as error:

@@ -9,7 +9,7 @@ import pytest
 from helpers import WordEmbedder, sql
 
 import atom_memory as am
-from atom_memory._storage import schema
+from atom_memory._db import schema
 from atom_memory.serialising import as_dict
 
 STORES = Path(__file__).with_name("stores")

@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from atom_memory._recall.periods import Period, find_periods
+from atom_memory._search.dates import DateRange, find_ranges
 
 TODAY = date(2024, 6, 12)  # A Wednesday.
 
@@ -14,7 +14,7 @@ def period(text):
     days = text.split("..")
     yearly = len(days[0]) == len("05-08")
     first, last = (date.fromisoformat("2000-" * yearly + day) for day in (days[0], days[-1]))
-    return Period(first, last + timedelta(days=1), yearly)
+    return DateRange(first, last + timedelta(days=1), yearly)
 
 
 def cases(table):
@@ -42,7 +42,7 @@ def cases(table):
     }
 )
 def test_a_date_with_a_year_is_found_however_it_is_written(query, expected):
-    assert find_periods(query, TODAY) == expected
+    assert find_ranges(query, TODAY) == expected
 
 
 @cases(
@@ -55,7 +55,7 @@ def test_a_date_with_a_year_is_found_however_it_is_written(query, expected):
     }
 )
 def test_a_date_without_a_year_is_yearly(query, expected):
-    assert find_periods(query, TODAY) == expected
+    assert find_ranges(query, TODAY) == expected
 
 
 @cases(
@@ -73,7 +73,7 @@ def test_a_date_without_a_year_is_yearly(query, expected):
     }
 )
 def test_parts_and_seasons_narrow_the_period(query, expected):
-    assert find_periods(query, TODAY) == expected
+    assert find_ranges(query, TODAY) == expected
 
 
 @cases(
@@ -90,7 +90,7 @@ def test_parts_and_seasons_narrow_the_period(query, expected):
     }
 )
 def test_a_range_covers_both_ends_and_shares_its_year(query, expected):
-    assert find_periods(query, TODAY) == expected
+    assert find_ranges(query, TODAY) == expected
 
 
 @cases(
@@ -116,7 +116,7 @@ def test_a_range_covers_both_ends_and_shares_its_year(query, expected):
     }
 )
 def test_relative_dates_count_from_today(query, expected):
-    assert find_periods(query, TODAY) == expected
+    assert find_ranges(query, TODAY) == expected
 
 
 @pytest.mark.parametrize(
@@ -131,14 +131,14 @@ def test_relative_dates_count_from_today(query, expected):
     ],
 )
 def test_words_and_numbers_that_only_look_like_dates_name_nothing(query):
-    assert find_periods(query, TODAY) == []
+    assert find_ranges(query, TODAY) == []
 
 
 @pytest.mark.parametrize(
     "query", ["February 30, 2023", "2023-13-45", "31/31/2023", "13月", "2023年2月29日", "0月0日", "十十月"]
 )
 def test_an_impossible_date_names_nothing(query):
-    assert find_periods(query, TODAY) == []
+    assert find_ranges(query, TODAY) == []
 
 
 PIECES = [
@@ -150,6 +150,6 @@ PIECES = [
 
 @given(st.lists(st.tuples(st.sampled_from(PIECES), st.sampled_from(["", " "])), max_size=10), st.dates())
 def test_any_mix_of_date_words_gives_well_formed_periods(pieces, today):
-    for found in find_periods("".join(word + gap for word, gap in pieces), today):
+    for found in find_ranges("".join(word + gap for word, gap in pieces), today):
         assert found.start < found.end
         assert not found.yearly or date(2000, 1, 1) <= found.start < found.end <= date(2001, 1, 1)

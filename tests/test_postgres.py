@@ -249,7 +249,7 @@ def test_a_url_in_place_of_a_file_is_refused_without_being_repeated(url):
 
 
 def test_a_server_that_stops_letting_us_in_is_quoted(postgres, new_database, monkeypatch):
-    monkeypatch.setattr("atom_memory._storage.postgres.RECONNECT_WAIT", 0)
+    monkeypatch.setattr("atom_memory._db.postgres.RECONNECT_WAIT", 0)
     with am.open(url := new_database(), embedder=None) as memory:
         postgres.sql(f"DROP DATABASE {url.rpartition('/')[2]} WITH (FORCE)")
         with pytest.raises(am.StorageError, match="does not exist"):

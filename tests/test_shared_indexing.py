@@ -55,7 +55,7 @@ def hurried(monkeypatch):
 
 @pytest.mark.parametrize("how", ["update_index", "ingest", "write_batch"])
 def test_a_rejected_text_costs_only_its_own_vector_and_is_named(how, caplog, monkeypatch):
-    monkeypatch.setattr("atom_memory._api.writing._MESSAGES_AT_ONCE", 300)
+    monkeypatch.setattr("atom_memory._host.writing._MESSAGES_AT_ONCE", 300)
     embedder, messages = Picky(), notes(600)
     messages.insert(290, am.Message("poison"))
     with am.open(embedder=embedder) as memory:
@@ -170,7 +170,7 @@ def test_an_indexer_waits_for_what_another_is_embedding_and_repeats_none_of_it(s
 
 
 def test_a_lease_is_renewed_during_a_slow_call(path, monkeypatch):
-    monkeypatch.setattr("atom_memory._api.claims.LEASE_SECONDS", 0.03)
+    monkeypatch.setattr("atom_memory._host.leases.LEASE_SECONDS", 0.03)
     slow = Held()
     with am.open(path, embedder=slow) as memory, ThreadPoolExecutor() as pool:
         pool.submit(memory.ingest, notes(20))

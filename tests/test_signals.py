@@ -67,7 +67,7 @@ def signalled(number, statement, *command):
     """Runs the command, which gets the signal just after that statement."""
     code = """
         import signal
-        from atom_memory._storage.sqlite import Connection
+        from atom_memory._db.sqlite_connection import Connection
         from atom_memory.cli import main
 
         def query(self, sql, params=(), query=Connection.query):

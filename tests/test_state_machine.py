@@ -15,10 +15,10 @@ from reference_model import Atom, Model, Revision, View
 from team import NoiseEmbedder, refs, shrink_segments
 
 import atom_memory as am
-from atom_memory._api import binding, purging
-from atom_memory._index.policy import PolicyIndex
-from atom_memory._recall.entries import Requirements
-from atom_memory._storage import records
+from atom_memory._db import records
+from atom_memory._host import purging, rights
+from atom_memory._index.loader import PolicyIndex
+from atom_memory._rules.standing import Requirements
 
 HISTORIES = int(os.environ.get("ATOM_MEMORY_TEST_HISTORIES", "14"))
 POLICIES = ("north", "south")
@@ -289,7 +289,7 @@ def purge_only_what_was_named(log, roots):
         (Requirements, "_required", staticmethod(lambda row: []), "without its condition"),
         (records, "mark_stale", lambda *arguments: None, "stale or purged"),
         (purging, "doomed", purge_only_what_was_named, "stale or purged"),
-        (binding.Binding, "reading", read_every_policy, "crosses a policy"),
+        (rights.Binding, "reading", read_every_policy, "crosses a policy"),
         (PolicyIndex, "_erase", lambda *arguments: None, "indexes disagree"),
     ],
     ids=["conditions ignored", "nothing marked stale", "no cascade", "policies ignored", "index misses purges"],

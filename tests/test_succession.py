@@ -4,7 +4,7 @@ import pytest
 from team import Team, refs, team_fixture, texts  # noqa: F401
 
 import atom_memory as am
-from atom_memory._storage import postgres, sqlite
+from atom_memory._db import postgres, sqlite
 
 PLAN = [am.Compose("whole", ["part"])]
 RECURSIVE = [am.Compose("whole", ["part"], recursive=True)]

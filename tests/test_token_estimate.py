@@ -2,7 +2,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from atom_memory._recall.tokens import estimate_tokens
+from atom_memory._context.token_count import estimate_tokens
 
 # Each text with its real count under cl100k_base and o200k_base (both from tiktoken), and under
 # HuggingFaceTB/SmolLM2-135M-Instruct where the text is ASCII: that vocabulary has little else.

@@ -3,18 +3,20 @@
 from importlib import import_module
 from typing import TYPE_CHECKING
 
-from ._api.asynchronous import AsyncDraft, AsyncMemory
-from ._api.backlog import Backlog
-from ._api.backups import restore_backup
-from ._api.draft import Draft
-from ._api.host import MemoryHost, open
-from ._api.memory import Memory
-from ._api.tokens import IssuedToken, Tokens
+from ._context.token_count import estimate_tokens
 from ._embedding import LocalEmbedder, LocalReranker
-from ._model.atoms import Atom, AtomLink, Cite, Link, Local
-from ._model.changes import Compose, Create, Message, Retire, Revise, Supersede
-from ._model.embedder import Embedder, Reranker
-from ._model.errors import (
+from ._followers.writer_queue import BacklogStatus, Failure, Period, PeriodBounds
+from ._host.api_keys import IssuedToken, Tokens
+from ._host.asynchronous import AsyncDraft, AsyncMemory
+from ._host.backlog import Backlog
+from ._host.backups import restore_backup
+from ._host.draft import Draft
+from ._host.host import MemoryHost, open
+from ._host.memory import Memory
+from ._host.rights import Authority, Grant, LocalAuthority
+from ._rules.succession import Compose
+from ._values.atoms import Atom, AtomLink, Cite, Link, Local
+from ._values.errors import (
     AccessDenied,
     AtomMemoryError,
     CursorExpired,
@@ -32,9 +34,8 @@ from ._model.errors import (
     StorageError,
     SuccessorConflict,
 )
-from ._model.inputs import InputToken, Receipt
-from ._model.periods import BacklogStatus, Failure, Period, PeriodBounds
-from ._model.results import (
+from ._values.inputs import InputToken, Receipt
+from ._values.results import (
     CheckReport,
     Diagnostics,
     Excerpt,
@@ -51,10 +52,10 @@ from ._model.results import (
     Via,
     WriteOutcome,
 )
-from ._model.rights import Authority, Grant, LocalAuthority
-from ._model.settings import Limits, Ranking
-from ._model.where import Where
-from ._recall.tokens import estimate_tokens
+from ._values.settings import Embedder, Limits, Ranking, Reranker
+from ._values.where import Where
+from ._write.changes import Create, Retire, Revise, Supersede
+from ._write.messages import Message
 
 if TYPE_CHECKING:
     from .writer import (

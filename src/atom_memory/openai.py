@@ -23,7 +23,7 @@ from atom_memory import (
     ModelUnavailable,
     RequestRejected,
 )
-from atom_memory._model.checks import check_count
+from atom_memory._values.checks import check_count
 
 __all__ = ["OpenAIEmbedder", "OpenAIModel"]
 

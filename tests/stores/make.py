@@ -16,7 +16,7 @@ from scripted import Scripted
 from team import Team, required, shrink_segments
 
 import atom_memory as am
-from atom_memory._storage.schema import FORMAT_VERSION
+from atom_memory._db.schema import FORMAT_VERSION
 from atom_memory.serialising import as_dict
 
 

@@ -4,19 +4,18 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from .._index.segment import NAMED, Segment
+from .._db import projections, tables
+from .._db.blobs import CHUNK
+from .._db.database import Executor
+from .._db.log import Log, LogHead, pointers_of
+from .._db.records import Records
+from .._index.segments import NAMED, Segment
 from .._index.vectors import BLOCK, block_type, count_filled
-from .._model.errors import StorageError
-from .._model.revision import RETIRED, SUPERSEDED, Revision
-from .._storage import projections, tables
-from .._storage.contents import CHUNK
-from .._storage.database import Executor
-from .._storage.log import Log, pointers_of
-from .._storage.policies import Policy
-from .._storage.records import Records
+from .._values.atoms import RETIRED, SUPERSEDED, Revision
+from .._values.errors import StorageError
 
 
-def storage_problems(db: Executor, policy: Policy) -> Iterator[str]:
+def storage_problems(db: Executor, policy: LogHead) -> Iterator[str]:
     """Large tables are compared with what they should hold by the sum of their rows' hashes, in constant memory."""
     root_of: dict[int, int] = {}
     successors: dict[int, int] = {}
@@ -67,7 +66,7 @@ def _targets(row: Revision) -> list[int]:
     return [seq for link in row.links for seq in (link.root, link.pinned or 0)] + [row.extra.get("successor", 0)]
 
 
-def _sum_of(db: Executor, policy: Policy, table: str, key: str) -> int:
+def _sum_of(db: Executor, policy: LogHead, table: str, key: str) -> int:
     return sum(map(hash, tables.scan(db, policy.id, table, key.split(), len(key.split()))))
 
 
@@ -83,7 +82,7 @@ def _has_cycle(successors: dict[int, int]) -> bool:
     return False
 
 
-def _lineage_problems(db: Executor, policy: Policy, used: set[int], root_of: dict[int, int]) -> Iterator[str]:
+def _lineage_problems(db: Executor, policy: LogHead, used: set[int], root_of: dict[int, int]) -> Iterator[str]:
     stored, inputs, watches = set(), 0, 0
     for record in Records(db, policy.id).all():
         stored.add(record.id)
@@ -100,7 +99,7 @@ def _lineage_problems(db: Executor, policy: Policy, used: set[int], root_of: dic
         yield "the way back from inputs does not match the input records"
 
 
-def index_problems(db: Executor, policy: Policy) -> Iterator[str]:
+def index_problems(db: Executor, policy: LogHead) -> Iterator[str]:
     """A missing segment or vector is no problem: it is only work that is still to do."""
     log = Log(db, policy.id)
     for start, stop, data in projections.read_segments(db, policy.id, 0, policy.position):

@@ -8,14 +8,13 @@ from typing import Any, BinaryIO
 
 from pydantic import ValidationError
 
-from .._index.segment import weight_of
-from .._model.errors import InvalidInput, LimitExceeded
-from .._model.revision import Revision
-from .._storage import log, policies, records, tables
-from .._storage.database import DuplicateKey, Transaction
-from .._storage.policies import Policy
+from .._db import records, tables
+from .._db.database import DuplicateKey, Transaction
+from .._db.log import LogHead, append_revisions, save_policy, weight_of
+from .._values.atoms import Revision
+from .._values.errors import InvalidInput, LimitExceeded
 from .checking import storage_problems
-from .lines import ANY_LINE, FORMAT, VERSION, AnyLine, End, Header, RecordLine, RevisionLine, TableLine
+from .exporting import ANY_LINE, FORMAT, VERSION, AnyLine, End, Header, RecordLine, RevisionLine, TableLine
 
 LINE_BYTES = 64 << 20
 # Some work grows with the length of the log, gaps included, so a tiny file must not claim billions of them.
@@ -23,7 +22,7 @@ MOST_PURGED = 20_000_000
 _LINES_AT_ONCE = 256
 
 
-def restore_lines(transaction: Transaction, policy: Policy, file: BinaryIO, name: str) -> tuple[Policy, int]:
+def restore_lines(transaction: Transaction, policy: LogHead, file: BinaryIO, name: str) -> tuple[LogHead, int]:
     """Returns the policy as it stands afterwards, and the number of revisions."""
     header = _header(file.readline(LINE_BYTES).removeprefix(codecs.BOM_UTF8), name)
     weight = revisions = 0
@@ -41,7 +40,7 @@ def restore_lines(transaction: Transaction, policy: Policy, file: BinaryIO, name
     policy = policy._replace(
         position=header.position, committed=header.committed, weight=weight, purges=1, use_serial=1
     )
-    policies.save_policy(transaction, policy)
+    save_policy(transaction, policy)
     if problem := next(storage_problems(transaction, policy), None):
         raise _damaged(name, problem)
     return policy, revisions
@@ -51,7 +50,7 @@ def _store(transaction: Transaction, policy_id: int, kind: type, lines: list[Any
     """Returns the revisions, when the lines are of that kind."""
     if kind is RevisionLine:
         rows = [line.row() for line in lines]
-        log.append(transaction, policy_id, rows)
+        append_revisions(transaction, policy_id, rows)
         return rows
     if kind is RecordLine:
         for line in lines:

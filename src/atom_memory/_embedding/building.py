@@ -15,7 +15,7 @@ from pathlib import Path
 
 from atom_memory._embedding import spec
 from atom_memory._embedding.cache import Workshop
-from atom_memory._model.errors import EmbedderError
+from atom_memory._values.errors import EmbedderError
 
 _LOOK_EVERY = 0.02
 _CLEARING_SECONDS = 5

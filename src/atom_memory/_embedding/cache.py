@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from atom_memory._embedding import source, spec
-from atom_memory._model.errors import EmbedderError
+from atom_memory._values.errors import EmbedderError
 
 if TYPE_CHECKING:
     from filelock import BaseFileLock

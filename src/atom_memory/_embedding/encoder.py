@@ -10,8 +10,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from atom_memory._embedding import spec
-from atom_memory._embedding.tokens import Tokenizer
-from atom_memory._model.errors import EmbedderError
+from atom_memory._embedding.tokenizer import Tokenizer
+from atom_memory._values.errors import EmbedderError
 
 _MAX_THREADS = 16
 # Bounds the pending futures of a long list.

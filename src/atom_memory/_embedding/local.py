@@ -11,9 +11,9 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from atom_memory._embedding import cache, source, spec
 from atom_memory._embedding.building import Build
-from atom_memory._model.embedder import Purpose
-from atom_memory._model.errors import EmbedderError, InvalidInput
-from atom_memory._model.forks import ForkAware
+from atom_memory._values.errors import EmbedderError, InvalidInput
+from atom_memory._values.forks import ForkAware
+from atom_memory._values.settings import Purpose
 
 if TYPE_CHECKING:
     import numpy as np

@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from atom_memory._embedding import spec
-from atom_memory._model.errors import EmbedderError
+from atom_memory._values.errors import EmbedderError
 
 Files = dict[spec.SourceFile, Path]
 

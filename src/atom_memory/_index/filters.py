@@ -6,14 +6,13 @@ from dataclasses import replace
 
 import numpy as np
 
-from .._model.checks import check_metadata, to_json
-from .._model.revision import ORIGINS, Revision
-from .._model.times import Calendar
-from .._model.where import Where
-from .._storage.snapshot import Snapshot
+from .._db.log import Snapshot
+from .._values.atoms import ORIGINS, Revision
+from .._values.checks import Calendar, check_metadata, to_json
+from .._values.where import Where
 from .arrays import NONE, Array
-from .policy import PolicyIndex
-from .segment import NAMED
+from .loader import PolicyIndex
+from .segments import NAMED
 
 _SCANS_KEPT = 16
 # Every pair of thread and id is looked up only while one of the two lists is this short.

@@ -3,27 +3,28 @@
 Both are made outside any transaction, from text that a purge may erase meanwhile, so each save checks for one.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from itertools import groupby
 
 import numpy as np
 
-from .._model.revision import Revision
-from .._storage import projections
-from .._storage.database import Database, Executor, Transaction
-from .._storage.log import Log
-from .._storage.policies import Policy, bump, lock_policy
+from .._db import projections
+from .._db.database import Database, Executor, Transaction
+from .._db.log import Log, LogHead, bump, lock_policy
+from .._values.atoms import Revision
 from .arrays import Array, distinct
-from .segment import SEGMENT_WEIGHT, Segment, cut
-from .space import Space
+from .embedder import CheckedEmbedder
+from .segments import SEGMENT_WEIGHT, Segment, cut
 from .vectors import BLOCK, block_type, count_filled, quantize
 
+SPAN = 512  # revisions that are claimed and embedded together
 
-def segment_is_due(before: Policy, after: Policy) -> bool:
+
+def segment_is_due(before: LogHead, after: LogHead) -> bool:
     return before.weight // SEGMENT_WEIGHT != after.weight // SEGMENT_WEIGHT
 
 
-def save_segments(db: Database, policy: Policy) -> None:
+def save_segments(db: Database, policy: LogHead) -> None:
     """Cover what no saved segment covers, but for a short end of the log."""
     log, reached = Log(db, policy.id), 0
     for start, stop in [*projections.segment_spans(db, policy.id), (None, policy.position)]:
@@ -40,8 +41,8 @@ def save_segments(db: Database, policy: Policy) -> None:
 
 def save_vectors(
     db: Database,
-    policy: Policy,
-    space: Space,
+    policy: LogHead,
+    space: CheckedEmbedder,
     rows: Sequence[Revision],
     embedded: Array,
     alongside: Callable[[Transaction], None] | None,
@@ -74,7 +75,7 @@ def _save_blocks(transaction: Transaction, policy_id: int, serial: int, blocks: 
     projections.save_blocks(transaction, policy_id, serial, counted)
 
 
-def without_vectors(db: Executor, policy: Policy, space: Space, seqs: Sequence[int]) -> list[int]:
+def without_vectors(db: Executor, policy: LogHead, space: CheckedEmbedder, seqs: Sequence[int]) -> list[int]:
     blocks = projections.read_blocks(db, policy.id, {seq // BLOCK for seq in seqs})
     row_type = block_type(space.dimensions)
     scales = {
@@ -83,7 +84,7 @@ def without_vectors(db: Executor, policy: Policy, space: Space, seqs: Sequence[i
     return [seq for seq in seqs if seq // BLOCK not in scales or not scales[seq // BLOCK][seq % BLOCK]]
 
 
-def erase(transaction: Transaction, policy: Policy, seqs: Sequence[int]) -> None:
+def erase(transaction: Transaction, policy: LogHead, seqs: Sequence[int]) -> None:
     """Take these revisions, in ascending order, out of every saved segment and every embedder's vectors."""
     gone = np.array(seqs, np.int32)
     for start, stop in projections.segment_spans(transaction, policy.id):
@@ -103,3 +104,18 @@ def erase(transaction: Transaction, policy: Policy, seqs: Sequence[int]) -> None
             block[places] = 0
             _save_blocks(transaction, policy.id, serial, [(number, embedder, block.tobytes())])
     projections.drop_empty_blocks(transaction, policy.id, {seq // BLOCK for seq in seqs})
+
+
+class Pending:
+    def __init__(self, db: Database, policy: LogHead, space: CheckedEmbedder) -> None:
+        self._db, self.policy = db, policy
+        with db.read() as still:
+            self._filled = projections.filled_spans(still, policy.id, space.id, SPAN // BLOCK)
+            self.count = Log(still, policy.id).count_unretired() - sum(self._filled.values())
+
+    def spans(self) -> Iterator[list[int]]:
+        """The seqs of each span that may lack vectors. The newest come first, being the likeliest to be asked for."""
+        log, position = Log(self._db, self.policy.id), self.policy.position
+        for start in reversed(range(0, position if self.count else 0, SPAN)):
+            if self._filled.get(start // SPAN, 0) < SPAN:
+                yield log.unretired(start, min(start + SPAN, position))

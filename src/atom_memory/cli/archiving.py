@@ -9,7 +9,7 @@ from atom_memory import restore_backup
 from atom_memory.serialising import as_dict
 
 from . import options
-from .store import Store
+from .store import StoreOptions
 from .terminal import emit, emit_exactly, emit_json, rejoined, tell
 from .upkeep import embed_stored
 from .values import TEXT
@@ -20,7 +20,7 @@ _PATH = click.Path(readable=False)
 @click.command()
 @click.argument("path", type=_PATH, default="-")
 @options.store
-def export(path: str, store: Store, as_json: bool) -> None:
+def export(path: str, store: StoreOptions, as_json: bool) -> None:
     """Write the whole policy as JSON Lines to a new file at PATH, or to standard output."""
     with store.open() as memory:
         if path == "-":
@@ -35,7 +35,7 @@ def export(path: str, store: Store, as_json: bool) -> None:
 @click.option("--no-embed", is_flag=True, help="Leave the vectors for `index`.")
 @click.option("--replace", is_flag=True, help="With a backup: erase all that the store holds now.")
 @options.store
-def restore(path: str, no_embed: bool, replace: bool, store: Store, as_json: bool) -> None:
+def restore(path: str, no_embed: bool, replace: bool, store: StoreOptions, as_json: bool) -> None:
     """Put a backup in the whole store's place, or read an export into a policy that has not been used."""
     if _is_backup(path):
         if click.get_current_context().get_parameter_source("policy") is not ParameterSource.DEFAULT:
@@ -71,7 +71,7 @@ def _report_policies(policies: list[str], done: str, as_json: bool) -> None:
 @click.command()
 @click.argument("path", type=_PATH)
 @options.store
-def backup(path: str, store: Store, as_json: bool) -> None:
+def backup(path: str, store: StoreOptions, as_json: bool) -> None:
     """Copy the whole store, with every policy, to a new SQLite file at PATH. Others may go on using it."""
     with store.host() as host:
         host.backup(path)
@@ -85,7 +85,7 @@ def backup(path: str, store: Store, as_json: bool) -> None:
 @click.option("--json", "as_json", is_flag=True, help="Print the result as one line of JSON.")
 def copy(source: str, target: str, policies: tuple[str, ...], as_json: bool) -> None:
     """Copy a store into another, each a path or a postgresql:// URL: all of it or nothing."""
-    with Store(source, "default", None).host() as host:
+    with StoreOptions(source, "default", None).host() as host:
         copied = host.copy_to(target, policies=policies or None)
     _report_policies(copied, "copied", as_json)
 
@@ -100,7 +100,7 @@ def _written(path: str, as_json: bool) -> None:
 @click.command()
 @click.option("--rebuild", is_flag=True, help="Make the word index and every vector anew first.")
 @options.store
-def check(rebuild: bool, store: Store, as_json: bool) -> None:
+def check(rebuild: bool, store: StoreOptions, as_json: bool) -> None:
     """Verify the storage and the indexes of every policy."""
     with store.host() as host:
         report = host.check(rebuild=rebuild)

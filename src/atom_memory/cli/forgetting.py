@@ -10,7 +10,7 @@ from atom_memory import Memory, PurgeReport, RevisionConflict, Where
 from atom_memory.serialising import as_dict
 
 from . import layout, options
-from .store import Store
+from .store import StoreOptions
 from .terminal import emit, emit_json, tell
 
 _SHOWN = 20
@@ -30,7 +30,7 @@ def forget(
     dry_run: bool,
     yes: bool,
     where: Where | None,
-    store: Store,
+    store: StoreOptions,
     as_json: bool,
 ) -> None:
     """Erase atoms for good, with all that was derived from them.

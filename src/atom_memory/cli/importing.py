@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from . import layout, options
-from .store import Store
+from .store import StoreOptions
 from .terminal import emit, emit_json, progress_bar, warn
 from .upkeep import embed_stored
 from .values import TEXT
@@ -25,7 +25,9 @@ if TYPE_CHECKING:
 @click.option("--thread", type=TEXT, help="The thread of plain messages that name none. By default, the file's path.")
 @click.option("--no-embed", is_flag=True, help="Leave the vectors for `index`.")
 @options.store
-def import_(paths: tuple[str, ...], dry_run: bool, no_embed: bool, store: Store, as_json: bool, **choices: Any) -> None:
+def import_(
+    paths: tuple[str, ...], dry_run: bool, no_embed: bool, store: StoreOptions, as_json: bool, **choices: Any
+) -> None:
     """Store the messages of files, folders or zips, whatever their format.
 
     Everything is checked first, so a fault stores nothing. Importing again adds only what is new or edited.

@@ -3,10 +3,7 @@
 from collections.abc import Iterable
 
 from atom_memory import Atom, Failure
-
-
-def one_line(text: str) -> str:
-    return " ".join(text.split())
+from atom_memory._values.escaping import one_line as one_line
 
 
 def _indented(text: str) -> str:

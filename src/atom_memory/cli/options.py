@@ -10,7 +10,7 @@ import click
 
 from atom_memory import Link, Where
 
-from .store import Store, default_path
+from .store import StoreOptions, default_path
 from .values import LINK, METADATA, TEXT, TIME, merged
 
 Command = Callable[..., None]
@@ -49,14 +49,14 @@ _STORE = (
     click.option("--timezone", metavar="ZONE", help="For times without a zone, and for showing times."),
     click.option("--json", "as_json", is_flag=True, help="Print the result as one line of JSON."),
 )
-store = _group("store", Store, *_STORE)
+store = _group("store", StoreOptions, *_STORE)
 _READ = click.option("--read-policy", "read_policies", type=TEXT, multiple=True, help="Read this too. Repeatable.")
 _CAP = click.option("--index-mb", type=click.IntRange(1), help="Memory for the indexes of policies. [default: 1024]")
 _RERANK = click.option("--rerank", is_flag=True, help="Reorder the best matches with a second, slower model.")
-searching_store = _group("store", Store, *_STORE, _READ, _RERANK)
-reading_store = _group("store", Store, *_STORE, _READ)
-mcp_store = _group("store", Store, *_STORE, _READ, _CAP, _RERANK)
-serving_store = _group("store", Store, *_STORE, _CAP, _RERANK)
+searching_store = _group("store", StoreOptions, *_STORE, _READ, _RERANK)
+reading_store = _group("store", StoreOptions, *_STORE, _READ)
+mcp_store = _group("store", StoreOptions, *_STORE, _READ, _CAP, _RERANK)
+serving_store = _group("store", StoreOptions, *_STORE, _CAP, _RERANK)
 
 
 def _content(

@@ -10,7 +10,7 @@ from atom_memory import Memory, Where
 from atom_memory.serialising import as_dict
 
 from . import layout, options
-from .store import Store
+from .store import StoreOptions
 from .terminal import emit, emit_json, progress_bar, tell
 from .values import text_or_stdin
 
@@ -63,7 +63,7 @@ def organize(
     wants_request: bool,
     request_id: str | None,
     where: Where | None,
-    store: Store,
+    store: StoreOptions,
     as_json: bool,
     **limits: Any,
 ) -> None:

@@ -8,7 +8,7 @@ from atom_memory import Diagnostics, Recall, Where
 from atom_memory.serialising import as_dict
 
 from . import layout, options
-from .store import Store
+from .store import StoreOptions
 from .terminal import emit, emit_json, tell, warn
 from .tree import atom_tree
 from .values import METADATA, TEXT, merged, text_or_stdin
@@ -33,7 +33,7 @@ def read(
     with_refs: bool,
     where: Where | None,
     ranking: dict[str, Any],
-    store: Store,
+    store: StoreOptions,
     as_json: bool,
 ) -> None:
     """Print the best context for QUERY within a token budget.
@@ -75,7 +75,7 @@ def search(
     cursor: str | None,
     where: Where | None,
     ranking: dict[str, Any],
-    store: Store,
+    store: StoreOptions,
     as_json: bool,
 ) -> None:
     """List the best matches for QUERY, with their refs.
@@ -112,7 +112,7 @@ def show(
     depth: int,
     limit: int,
     cursor: str | None,
-    store: Store,
+    store: StoreOptions,
     as_json: bool,
 ) -> None:
     """Print an atom as a tree, with its revisions, sources and links, and why it is stale."""

@@ -13,7 +13,7 @@ from atom_memory import Grant, InvalidInput
 from . import layout, options
 from .organizing import model_of, model_options
 from .signals import run_aside
-from .store import Store
+from .store import StoreOptions
 from .terminal import emit, emit_json, tell, warn
 from .values import TEXT
 
@@ -32,7 +32,7 @@ def _needing(extra: str) -> Iterator[None]:
 @_also
 @click.option("--allow-purge", is_flag=True, help="Offer the tool that erases for good.")
 @options.mcp_store
-def mcp(others: tuple[str, ...], allow_purge: bool, store: Store, as_json: bool) -> None:
+def mcp(others: tuple[str, ...], allow_purge: bool, store: StoreOptions, as_json: bool) -> None:
     """Serve the memory to an MCP client over standard input and output."""
     with _needing("mcp"):
         from atom_memory.server.mcp import serve_stdio
@@ -60,7 +60,7 @@ def serve(
     model: str | None,
     base_url: str | None,
     timeout: float | None,
-    store: Store,
+    store: StoreOptions,
     as_json: bool,
 ) -> None:
     """Serve the REST API, MCP over HTTP and the inspector. With --model, organise every policy's messages too."""
@@ -113,7 +113,13 @@ def token() -> None:
 @click.option("--purge", is_flag=True, help="It may erase for good.")
 @options.reading_store
 def issue(
-    subject: str, others: tuple[str, ...], read_only: bool, sources: bool, purge: bool, store: Store, as_json: bool
+    subject: str,
+    others: tuple[str, ...],
+    read_only: bool,
+    sources: bool,
+    purge: bool,
+    store: StoreOptions,
+    as_json: bool,
 ) -> None:
     """Print a new token for SUBJECT. It cannot be shown again."""
     if read_only and (sources or purge):
@@ -131,7 +137,7 @@ def issue(
 
 @token.command("list")
 @options.store
-def list_(store: Store, as_json: bool) -> None:
+def list_(store: StoreOptions, as_json: bool) -> None:
     """Print each token's id and rights."""
     with store.host() as host:
         tokens = host.tokens.list()
@@ -152,7 +158,7 @@ def list_(store: Store, as_json: bool) -> None:
 @token.command()
 @click.argument("id")
 @options.store
-def revoke(id: str, store: Store, as_json: bool) -> None:
+def revoke(id: str, store: StoreOptions, as_json: bool) -> None:
     """End a token, by its ID or itself. Every server refuses it from its next request."""
     with store.host() as host:
         host.tokens.revoke(id)

@@ -9,7 +9,7 @@ from pathlib import Path
 from platformdirs import user_data_path
 
 from atom_memory import Grant, Limits, LocalReranker, Memory, MemoryHost, StorageError
-from atom_memory._model.checks import is_address
+from atom_memory._values.checks import is_address
 
 from .terminal import warn
 
@@ -19,7 +19,7 @@ def default_path() -> str:
 
 
 @dataclass(frozen=True)
-class Store:
+class StoreOptions:
     db: str
     policy: str
     timezone: str | None

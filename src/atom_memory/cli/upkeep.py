@@ -8,7 +8,7 @@ import click
 from atom_memory import EmbedderError, IndexReport, LocalReranker, Memory
 
 from . import layout, options
-from .store import Store
+from .store import StoreOptions
 from .terminal import emit, emit_json, progress_bar, rejoined, warn, without_passwords
 
 
@@ -35,7 +35,7 @@ def embed_stored(memory: Memory, *, skip: bool = False) -> Literal["ready", "pen
 @click.option("--limit", type=int, help="Embed at most this many revisions.")
 @click.option("--rerank", "with_reranker", is_flag=True, help="Download the model that --rerank needs, too.")
 @options.reading_store
-def index(limit: int | None, with_reranker: bool, store: Store, as_json: bool) -> None:
+def index(limit: int | None, with_reranker: bool, store: StoreOptions, as_json: bool) -> None:
     """Embed the atoms that have no vector yet, after downloading the model if it is missing."""
     with store.open() as memory:
         report = embed_pending(memory, limit)
@@ -51,7 +51,7 @@ def index(limit: int | None, with_reranker: bool, store: Store, as_json: bool) -
 
 @click.command()
 @options.reading_store
-def status(store: Store, as_json: bool) -> None:
+def status(store: StoreOptions, as_json: bool) -> None:
     """Print where the store is and what it holds."""
     with store.open() as memory:
         policies, backlog = memory.status(), memory.backlog().status()

@@ -7,7 +7,7 @@ import click
 from atom_memory import Atom
 
 from . import options
-from .store import Store
+from .store import StoreOptions
 from .terminal import emit, emit_json, tell
 from .values import TEXT, text_or_stdin
 
@@ -16,7 +16,7 @@ from .values import TEXT, text_or_stdin
 @click.argument("text", type=TEXT)
 @options.content
 @options.store
-def add(text: str, content: dict[str, Any], store: Store, as_json: bool) -> None:
+def add(text: str, content: dict[str, Any], store: StoreOptions, as_json: bool) -> None:
     """Store TEXT as a new atom.
 
     With - as TEXT, read it from standard input.
@@ -32,7 +32,9 @@ def add(text: str, content: dict[str, Any], store: Store, as_json: bool) -> None
 @click.option("--no-links", is_flag=True, help="Remove its links.")
 @options.content
 @options.store
-def revise(ref: str, text: str | None, no_links: bool, content: dict[str, Any], store: Store, as_json: bool) -> None:
+def revise(
+    ref: str, text: str | None, no_links: bool, content: dict[str, Any], store: StoreOptions, as_json: bool
+) -> None:
     """Give an atom a new revision.
 
     REF must be the latest one. What is not mentioned is kept, but a new TEXT drops the citations. Links given here
@@ -52,7 +54,7 @@ def revise(ref: str, text: str | None, no_links: bool, content: dict[str, Any], 
 @click.command()
 @click.argument("ref")
 @options.store
-def retire(ref: str, store: Store, as_json: bool) -> None:
+def retire(ref: str, store: StoreOptions, as_json: bool) -> None:
     """Hide an atom from search and read.
 
     Nothing is erased, and `revise` brings it back.
@@ -66,7 +68,7 @@ def retire(ref: str, store: Store, as_json: bool) -> None:
 @click.argument("text", type=TEXT)
 @options.content
 @options.store
-def correct(refs: tuple[str, ...], text: str, content: dict[str, Any], store: Store, as_json: bool) -> None:
+def correct(refs: tuple[str, ...], text: str, content: dict[str, Any], store: StoreOptions, as_json: bool) -> None:
     """Store a correction that `read` shows with these atoms.
 
     With - as TEXT, read it from standard input.

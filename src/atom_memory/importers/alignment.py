@@ -10,7 +10,7 @@ from dataclasses import replace
 from itertools import count, pairwise
 
 from atom_memory import Atom, Memory, Message
-from atom_memory._model.passages import PASSAGE_CHARACTERS
+from atom_memory._values.passages import PASSAGE_CHARACTERS
 
 _CONTENT_ID = re.compile(r"[0-9a-f]{16}-\d")
 _WORD = re.compile(r"[a-z0-9]+|\w")

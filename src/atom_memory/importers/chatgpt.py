@@ -7,7 +7,7 @@ from typing import Any
 from atom_memory import Message
 
 from .jsonfile import JsonFile
-from .reading import Reading, Record, Text, path_to
+from .reading import ImportState, Record, Text, path_to
 from .times import from_epoch
 
 _ENTITY = re.compile('\ue200entity\ue202\\["[^"]*", ?"([^"]*)"[^\ue200\ue201]*\ue201')
@@ -51,11 +51,11 @@ class Conversation(Record):
     is_do_not_remember: bool | None = None
 
 
-def read(file: JsonFile, reading: Reading) -> Iterator[Message]:
+def read(file: JsonFile, reading: ImportState) -> Iterator[Message]:
     return reading.each(file.records(), Conversation, lambda conversation: _messages(conversation, file, reading))
 
 
-def _messages(conversation: Conversation, file: JsonFile, reading: Reading) -> Iterator[Message]:
+def _messages(conversation: Conversation, file: JsonFile, reading: ImportState) -> Iterator[Message]:
     nodes = conversation.mapping or {}
     turns = sum(node.message is not None for node in nodes.values())
     if not turns:

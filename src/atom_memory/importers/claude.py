@@ -6,7 +6,7 @@ from datetime import datetime
 from atom_memory import Message
 
 from .jsonfile import JsonFile
-from .reading import Reading, Record, Text, path_to
+from .reading import ImportState, Record, Text, path_to
 from .times import in_zone
 
 
@@ -31,11 +31,11 @@ class Conversation(Record):
     current_leaf_message_uuid: str | None = None
 
 
-def read(file: JsonFile, reading: Reading) -> Iterator[Message]:
+def read(file: JsonFile, reading: ImportState) -> Iterator[Message]:
     return reading.each(file.records(), Conversation, lambda conversation: _messages(conversation, reading))
 
 
-def _messages(conversation: Conversation, reading: Reading) -> Iterator[Message]:
+def _messages(conversation: Conversation, reading: ImportState) -> Iterator[Message]:
     turns = {turn.uuid or str(place): turn for place, turn in enumerate(conversation.chat_messages or (), 1)}
     if not turns:
         reading.skip("empty conversation")

@@ -8,7 +8,7 @@ from pydantic import Field
 from atom_memory import Message
 
 from .jsonfile import JsonFile
-from .reading import Reading, Record, Text
+from .reading import ImportState, Record, Text
 
 
 class Author(Record):
@@ -31,7 +31,7 @@ class Post(Record):
     reference: Reference | None = None
 
 
-def read(file: JsonFile, reading: Reading) -> Iterator[Message]:
+def read(file: JsonFile, reading: ImportState) -> Iterator[Message]:
     channel, guild = file.header["channel.id"], str(file.header.get("guild.id", "0"))
 
     def convert(post: Post) -> Iterator[Message]:

@@ -9,11 +9,11 @@ from itertools import accumulate, pairwise
 from markdown_it import MarkdownIt
 
 from atom_memory import Message
-from atom_memory._model.passages import chunks_of
+from atom_memory._values.passages import chunks_of
 
 from .files import File
 from .mirror import mirrored
-from .reading import Reading
+from .reading import ImportState
 
 MARKDOWN = (".md", ".markdown", ".mdx")
 SUFFIXES = (*MARKDOWN, ".txt", ".text")
@@ -26,7 +26,7 @@ _PARSER = MarkdownIt("commonmark").disable("inline")
 _FRONT_MATTER = re.compile(r"\A---\n.*?\n---\n", re.DOTALL)
 
 
-def read(file: File, reading: Reading) -> Iterator[Message]:
+def read(file: File, reading: ImportState) -> Iterator[Message]:
     reading.place = file.label
     text = file.whole()
     sections = _sections(text) if file.path.suffix.lower() in MARKDOWN else [("", text)]

@@ -10,7 +10,7 @@ from . import chatgpt, claude, discord, documents, knowledge_graph, line, mem0, 
 from .fields import TEXT_NAMES, has_messages
 from .files import File
 from .jsonfile import JsonFile
-from .reading import Reading
+from .reading import ImportState
 
 _HEAD = 1 << 16
 _JSON_SUFFIXES = (".json", ".jsonl", ".ndjson")
@@ -27,7 +27,7 @@ class Unrecognised(InvalidInput):
     """An error for a file that was named, and only a reason to pass over one in a folder."""
 
 
-def read_files(files: Sequence[File], together: bool, reading: Reading) -> Iterator[Message]:
+def read_files(files: Sequence[File], together: bool, reading: ImportState) -> Iterator[Message]:
     """`together` says that they came in a folder or zip, where an app's export decides which of them count."""
     lists = [file for file in files if file.path.name in (*slack.CHANNEL_LISTS, "users.json")]
     days = [file for file in files if slack.DAY_FILE.fullmatch(file.path.name)]
@@ -49,7 +49,7 @@ def read_files(files: Sequence[File], together: bool, reading: Reading) -> Itera
             yield from found
 
 
-def _detect(file: File, workspace: slack.Workspace, reading: Reading) -> Found:
+def _detect(file: File, workspace: slack.Workspace, reading: ImportState) -> Found:
     with file.text() as stream:
         head = stream.read(_HEAD)
     suffix = file.path.suffix.lower()
@@ -70,7 +70,7 @@ def _detect(file: File, workspace: slack.Workspace, reading: Reading) -> Found:
     raise Unrecognised(f"{file.label} {cause}. Chat exports, JSONL, JSON, CSV, Markdown and .txt files can be.")
 
 
-def _detect_json(file: File, head: str, workspace: slack.Workspace, reading: Reading) -> Found:
+def _detect_json(file: File, head: str, workspace: slack.Workspace, reading: ImportState) -> Found:
     if _OWN_EXPORT.search(head.lstrip().partition("\n")[0][:200]):
         raise InvalidInput(f"{file.label} is an Atom Memory export. Read it with `atom-memory restore`.")
     records = JsonFile(file, by_line=_is_by_line(file, head))

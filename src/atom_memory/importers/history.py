@@ -6,11 +6,11 @@ from datetime import tzinfo
 from pathlib import Path
 
 from atom_memory import InvalidInput, Message
-from atom_memory._model.times import check_zone
+from atom_memory._values.checks import check_zone
 
 from .files import open_files
 from .formats import read_files
-from .reading import Reading
+from .reading import ImportState
 from .times import DateOrder
 
 
@@ -45,8 +45,8 @@ class History:
         self._only, self._skip = _names(only_threads), _names(skip_threads)
         self.reading = self._new_reading()
 
-    def _new_reading(self) -> Reading:
-        return Reading(self._zone, self._date_order, self._thread, bool(self._only))
+    def _new_reading(self) -> ImportState:
+        return ImportState(self._zone, self._date_order, self._thread, bool(self._only))
 
     def takes(self, message: Message) -> bool:
         names = (message.thread, message.thread_name)

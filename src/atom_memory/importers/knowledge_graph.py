@@ -11,7 +11,7 @@ from atom_memory import Message
 
 from .jsonfile import JsonFile
 from .mirror import mirrored
-from .reading import Reading, Record, Text
+from .reading import ImportState, Record, Text
 
 
 class Item(Record):
@@ -24,7 +24,7 @@ class Item(Record):
     relation_type: Text = Field("", alias="relationType")
 
 
-def read(file: JsonFile, reading: Reading) -> Iterator[Message]:
+def read(file: JsonFile, reading: ImportState) -> Iterator[Message]:
     """Entities come first, so that links find them. A dangling end of a relation gives no link."""
     relations: list[Message] = []
     between: Counter[tuple[str, str]] = Counter()

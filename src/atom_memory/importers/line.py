@@ -9,7 +9,7 @@ from datetime import date, datetime, time, timedelta
 from atom_memory import InvalidInput, Message
 
 from .files import File
-from .reading import Reading
+from .reading import ImportState
 from .times import DateOrder, only_order
 
 _TITLE = re.compile(r"(?:\[LINE\] ?)?(?:Chat history (?:with|in) (.+)|(.+?)と?のトーク(?:履歴)?)|\[LINE\] ?(.+)")
@@ -31,7 +31,7 @@ def recognises(head: str) -> bool:
     return lines[0].startswith("[LINE]") or (dated and any(map(_SAID.fullmatch, lines)))
 
 
-def read(file: File, reading: Reading) -> Iterator[Message]:
+def read(file: File, reading: ImportState) -> Iterator[Message]:
     """The thread is named after the chat and not the file, so that a later export of it adds only what is new."""
     lines = file.whole().split("\n")
     title = _TITLE.fullmatch(lines[0].strip())
@@ -56,7 +56,7 @@ def read(file: File, reading: Reading) -> Iterator[Message]:
             )
 
 
-def _entries(lines: list[str], file: File, reading: Reading) -> Iterator[tuple[int, datetime, str, str]]:
+def _entries(lines: list[str], file: File, reading: ImportState) -> Iterator[tuple[int, datetime, str, str]]:
     order, day, past_midnight, at = reading.date_order, None, False, 0
     while at < len(lines):
         line, at = lines[at], at + 1

@@ -7,7 +7,7 @@ from typing import Any
 from atom_memory import InvalidInput, Message
 
 from .jsonfile import JsonFile
-from .reading import Reading, Record, Text
+from .reading import ImportState, Record, Text
 
 
 class Remembered(Record):
@@ -20,7 +20,7 @@ class Remembered(Record):
     metadata: dict[str, Any] | None = None
 
 
-def read(file: JsonFile, reading: Reading) -> Iterator[Message]:
+def read(file: JsonFile, reading: ImportState) -> Iterator[Message]:
     """Each user is a thread, so choosing threads is how to take one user, or to ask for several."""
     for message in reading.each(file.records(), Remembered, _message):
         if message.author_id:

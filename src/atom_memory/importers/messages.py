@@ -9,14 +9,14 @@ from atom_memory import InvalidInput, Message
 
 from .fields import TEXT_NAMES, fields_of
 from .files import File
-from .reading import Reading
+from .reading import ImportState
 from .times import Times
 
 Records = Callable[[], Iterable[tuple[str, Any]]]
 _UNSPOKEN = ("system", "developer", "tool", "function")
 
 
-def read(file: File, records: Records, reading: Reading) -> Iterator[Message]:
+def read(file: File, records: Records, reading: ImportState) -> Iterator[Message]:
     times = Times(reading.zone, reading.date_order, lambda: (_time(fields) for _, fields in _flat(file, records)))
     occurrences: Counter[tuple[str, str]] = Counter()
     for reading.place, fields in _flat(file, records):

@@ -12,14 +12,14 @@ from atom_memory import Atom, Memory, Message, Where
 
 from .alignment import aligned
 from .files import File
-from .reading import Reading
+from .reading import ImportState
 
 # The store knows this mark too: a purge blocks the lines of such a message, and not its id.
 _MARK = {"mirrored": True}
 _PAGE = 5000
 
 
-def mirrored(file: File, reading: Reading, messages: Iterable[Message], *, is_prose: bool) -> Iterator[Message]:
+def mirrored(file: File, reading: ImportState, messages: Iterable[Message], *, is_prose: bool) -> Iterator[Message]:
     """A message without an id is named by its text, and by a count where the text repeats.
 
     The file's time counts as the time of an edit, so that going back to earlier text is an edit too.

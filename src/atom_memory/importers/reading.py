@@ -33,7 +33,7 @@ R = TypeVar("R", bound=Record)
 
 
 @dataclass
-class Reading:
+class ImportState:
     """`place` is where the last message came from. `mirrored` are the threads that must end up just like their file."""
 
     zone: tzinfo | None

@@ -10,7 +10,7 @@ from atom_memory import InvalidInput, Message
 
 from .files import File
 from .jsonfile import JsonFile
-from .reading import Reading, Record, Text, cause_of
+from .reading import ImportState, Record, Text, cause_of
 from .times import from_epoch
 
 CHANNEL_LISTS = ("channels.json", "groups.json", "mpims.json", "dms.json")
@@ -70,10 +70,10 @@ class Workspace:
                 if file.path.name in CHANNEL_LISTS:
                     self._channel_ids[listed.name or listed.id] = listed.id
 
-    def read(self, file: JsonFile, reading: Reading) -> Iterator[Message]:
+    def read(self, file: JsonFile, reading: ImportState) -> Iterator[Message]:
         return reading.each(file.records(), Post, lambda post: self._message(post, file.file.path.parent, reading))
 
-    def _message(self, post: Post, folder: PurePosixPath, reading: Reading) -> Iterator[Message]:
+    def _message(self, post: Post, folder: PurePosixPath, reading: ImportState) -> Iterator[Message]:
         if post.subtype not in _WRITTEN:
             reading.skip("system message")
             return

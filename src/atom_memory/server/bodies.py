@@ -6,7 +6,7 @@ from typing import Annotated, Any, Literal, TypeVar
 from pydantic import BaseModel, ConfigDict, Field, model_validator
 
 import atom_memory as am
-from atom_memory._model.checks import check_metadata
+from atom_memory._values.checks import check_metadata
 
 from .sizes import READ_TOKENS
 

@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from hashlib import sha256
 
 from atom_memory import Atom, Create, LimitExceeded, Link, Local, Memory, ReplayPurged, Writer
-from atom_memory._model.checks import check_count
+from atom_memory._values.checks import check_count
 from atom_memory.serialising import to_json
 
 from .caller import Caller, check_refs_to_erase

@@ -1,4 +1,4 @@
-"""Answers a line's requests with a model: several calls in flight, backing off, and stopping cleanly."""
+"""Answers a scheduler's requests with a model: several calls in flight, backing off, and stopping cleanly."""
 
 import contextvars
 import logging
@@ -12,9 +12,9 @@ from typing import Literal
 from atom_memory import InvalidInput
 
 from .job import Job
-from .line import Line
 from .model import Model, ModelError, ModelReply, ModelRequest, ModelUnavailable, RequestRejected
 from .options import Options
+from .scheduler import Scheduler
 from .spending import Spending
 
 Stop = Literal["budget", "unavailable", "asked"]
@@ -36,9 +36,17 @@ def as_reply(reply: object) -> ModelReply:
 class Driver:
     """Only the model runs in other threads. Leases are renewed while it does."""
 
-    def __init__(self, line: Line, model: Model, options: Options, spending: Spending, stop: threading.Event) -> None:
+    def __init__(
+        self, scheduler: Scheduler, model: Model, options: Options, spending: Spending, stop: threading.Event
+    ) -> None:
         self.stopped: Stop | None = None
-        self._line, self._model, self._options, self._spending, self._stop = line, model, options, spending, stop
+        self._scheduler, self._model, self._options, self._spending, self._stop = (
+            scheduler,
+            model,
+            options,
+            spending,
+            stop,
+        )
         self._in_flight: dict[Job, ModelRequest] = {}
         self._finished: queue.SimpleQueue[tuple[Job, ModelReply | BaseException]] = queue.SimpleQueue()
         self._fatal: BaseException | None = None
@@ -50,16 +58,16 @@ class Driver:
         """After a stop or an error, the calls in flight are waited for, so that no paid reply is lost."""
         try:
             while True:
-                asking = self._line.proceed()
+                asking = self._scheduler.proceed()
                 on_progress()
                 if self._stop.is_set():
                     self.stopped = "asked"
                 self._start_calls(asking)
-                if not self._in_flight and (self.stopped or self._fatal or not self._line.jobs):
+                if not self._in_flight and (self.stopped or self._fatal or not self._scheduler.jobs):
                     break
                 self._wait()
         finally:
-            self._line.release()
+            self._scheduler.release()
         if self._fatal is not None:
             raise self._fatal
 
@@ -90,7 +98,7 @@ class Driver:
 
     def _wait(self) -> None:
         if time.monotonic() - self._renewed_at > self._options.lease.total_seconds() / 4:
-            self._line.renew()
+            self._scheduler.renew()
             self._renewed_at = time.monotonic()
         pause = self._resume_at - time.monotonic()
         try:

@@ -5,7 +5,7 @@ from datetime import timedelta
 from typing import Literal, TypedDict
 
 from atom_memory import InvalidInput, PeriodBounds
-from atom_memory._model.checks import check_count
+from atom_memory._values.checks import check_count
 
 
 class WriterOptions(TypedDict, total=False):

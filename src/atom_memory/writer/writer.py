@@ -9,10 +9,10 @@ from atom_memory import Backlog, InvalidInput, Memory, MemoryHost, RevisionConfl
 
 from .driver import Driver, Stop, as_reply
 from .job import Job
-from .line import Line
 from .model import Model, ModelReply, ModelRequest
 from .options import Options, WriterOptions
 from .reports import Estimate, WriterReport, estimate
+from .scheduler import Scheduler
 from .spending import Spending
 
 # Called with the number of periods that have ended and the number of calls made.
@@ -37,7 +37,7 @@ class Writer:
         self._source = memory
         self._model = model
         self._options = Options(**options)
-        self._stepwise: tuple[Where | None, Line] | None = None
+        self._stepwise: tuple[Where | None, Scheduler] | None = None
 
     def _backlogs(self, where: Where | None) -> list[Backlog]:
         source = self._source
@@ -67,12 +67,12 @@ class Writer:
             raise InvalidInput("This Writer has no model. Give it one, or use next_request and submit.")
         self.close()
         # Twice as many periods as calls, so that extractions go on while the first period consolidates.
-        line = Line(
+        scheduler = Scheduler(
             self._backlogs(where), self._options, width=2 * self._options.concurrency - 1, retry_failed=retry_failed
         )
-        driver = Driver(line, self._model, self._options, spending, stop)
-        driver.run(lambda: progress(line.outcomes.total(), spending.calls) if progress else None)
-        return _report(line, spending, driver.stopped)
+        driver = Driver(scheduler, self._model, self._options, spending, stop)
+        driver.run(lambda: progress(scheduler.outcomes.total(), spending.calls) if progress else None)
+        return _report(scheduler, spending, driver.stopped)
 
     def watch(
         self, where: Where | None = None, *, quiet: float = 60.0, stop: threading.Event | None = None
@@ -130,13 +130,13 @@ class Writer:
     def _asking(self, where: Where | None) -> Job | None:
         if self._stepwise is None or self._stepwise[0] != where:
             self.close()
-            self._stepwise = where, Line(self._backlogs(where), self._options, width=1, retry_failed=False)
-        line = self._stepwise[1]
+            self._stepwise = where, Scheduler(self._backlogs(where), self._options, width=1, retry_failed=False)
+        scheduler = self._stepwise[1]
         try:
-            line.renew()
-            for job in line.jobs:
+            scheduler.renew()
+            for job in scheduler.jobs:
                 job.recheck()
-            asking = line.proceed()
+            asking = scheduler.proceed()
         except BaseException:
             self.close()
             raise
@@ -147,14 +147,14 @@ class Writer:
     def close(self) -> None:
         """Give up the period that `next_request` holds, so that another worker need not wait for its lease."""
         if self._stepwise is not None:
-            (_, line), self._stepwise = self._stepwise, None
-            line.release()
+            (_, scheduler), self._stepwise = self._stepwise, None
+            scheduler.release()
 
 
-def _report(line: Line, spending: Spending, stopped: Stop | None) -> WriterReport:
-    statuses = [backlog.status() for backlog in line.backlogs]
+def _report(scheduler: Scheduler, spending: Spending, stopped: Stop | None) -> WriterReport:
+    statuses = [backlog.status() for backlog in scheduler.backlogs]
     return WriterReport(
-        line.outcomes["done"],
+        scheduler.outcomes["done"],
         spending.calls,
         spending.input_tokens,
         spending.output_tokens,

@@ -1,1 +1,0 @@
-"""Binding and rights: the host, connections to it, and drafts."""

@@ -1,0 +1,1 @@
+"""From ranked revisions to a text that fits a token budget."""

@@ -1,0 +1,80 @@
+"""What a back end supplies: connections, locking and dialect."""
+
+from collections.abc import Iterable, Sequence
+from contextlib import AbstractContextManager
+from pathlib import Path
+from typing import Any, Protocol
+
+from .._values.checks import to_json
+from .._values.errors import StorageError
+
+# Statements are written for SQLite. These fragments are what `postgres_dialect` replaces.
+ANY_OF = "IN (SELECT value FROM json_each(?))"
+ANY_TEXT = "IN (SELECT atom FROM json_each(?))"
+# In SQLite, the transaction itself is the lock.
+FOR_UPDATE = "/* FOR UPDATE */"
+SKIP_LOCKED = "/* FOR UPDATE SKIP LOCKED */"
+SERVER = "0 /* server */"
+# The first 15 hexadecimal digits of the column `digest`, as a number.
+SHORTENED_DIGEST = "json_extract('0x' || substr(digest, 1, 15), '$')"
+
+LOCK_WAIT = 60.0
+
+
+def many(values: Iterable[int] | Iterable[str]) -> str:
+    """The parameter of `ANY_OF`, for numbers, or of `ANY_TEXT`."""
+    return to_json(list(values))
+
+
+def closed() -> StorageError:
+    return StorageError("This store is closed. Open it again.")
+
+
+class DuplicateKey(StorageError):
+    """A row has the key of another."""
+
+
+class Executor(Protocol):
+    def query(self, sql: str, params: Sequence[Any] = ()) -> list[Any]:
+        """Run one statement and return all of its rows."""
+
+
+class Transaction(Executor, Protocol):
+    """`policy_id` is the policy that it changes. Whatever the back end records of the commit is kept under that key."""
+
+    policy_id: int
+
+    def run_each(self, sql: str, rows: Iterable[Sequence[Any]]) -> None:
+        """Run one statement once for each row of parameters."""
+
+
+class Database(Executor, Protocol):
+    """Outside a transaction, each statement sees the latest commit and holds nothing afterwards."""
+
+    location: str  # holds no password
+
+    def write(
+        self, policy: str = "", *, durable: bool = True, erasing: bool = False
+    ) -> AbstractContextManager[Transaction]:
+        """Commit on leaving, or roll back on an exception. Only what can be rebuilt is written without `durable`.
+
+        `policy` is the one whose lock it will take.
+        After an `erasing` transaction, every open and write tries to `scrub` until that has succeeded.
+        """
+
+    def read(self) -> AbstractContextManager[Executor]:
+        """Every statement sees the same commit. Writers go on, but a purge cannot scrub until this has ended."""
+
+    def copy_to(self, path: Path) -> None:
+        """Write a consistent copy into an empty file, as a SQLite store."""
+
+    def damage(self) -> list[str]:
+        """What the database's own check of its files finds."""
+
+    def flush(self) -> None:
+        """Make every commit durable."""
+
+    def scrub(self, *, wait: bool) -> bool:
+        """Remove deleted bytes from side files. False means that a reader is in the way."""
+
+    def close(self) -> None: ...

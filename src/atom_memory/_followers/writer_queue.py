@@ -1,0 +1,267 @@
+"""The Writer's queue: which messages belong to which period, and how far each period has come."""
+
+import json
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
+from datetime import timedelta
+from itertools import groupby
+from typing import Literal, NamedTuple
+
+from .._db.database import ANY_OF, FOR_UPDATE, SKIP_LOCKED, Executor, Transaction, many
+from .._values.atoms import ACTIVE
+from .._values.checks import MICROSECOND, check_count, to_json
+from .._values.errors import InvalidInput
+
+PeriodStep = Literal["extract", "consolidate", "flush", "done"]
+STEPS: tuple[PeriodStep, ...] = ("extract", "consolidate", "flush", "done")
+EXTRACT, CONSOLIDATE, FLUSH, DONE = range(4)
+
+# What an atom is to a period. An output's role is the step after the one that made it.
+Role = Literal["messages", "extracts", "topics"]
+ROLES: tuple[Role, ...] = ("messages", "extracts", "topics")
+MESSAGE = 0
+
+_QUEUED = "SELECT period, step, worker, lease_until, consolidating, failure FROM periods WHERE policy = ?"
+
+
+@dataclass(frozen=True, kw_only=True)
+class PeriodBounds:
+    """A period ends at whichever of these comes first. A passage of a long message counts as one message."""
+
+    max_messages: int = 200
+    max_bytes: int = 24_000
+    max_span: timedelta = timedelta(days=30)
+
+    def __post_init__(self) -> None:
+        check_count(self.max_messages, "max_messages", 1, 10_000)
+        check_count(self.max_bytes, "max_bytes", 1)
+        if not isinstance(self.max_span, timedelta) or self.max_span <= timedelta(0):
+            raise InvalidInput("max_span must be a positive timedelta.")
+
+
+@dataclass(frozen=True)
+class Period:
+    """`step` is the next one to do. `requeues` counts the changes that sent it back, and fences older work."""
+
+    id: int
+    step: PeriodStep
+    requeues: int = 0
+    checkpoint: str | None = field(default=None, repr=False)
+
+
+@dataclass(frozen=True)
+class Failure:
+    policy: str
+    period: int
+    step: PeriodStep
+    messages: int
+    reason: str
+
+
+@dataclass(frozen=True)
+class BacklogStatus:
+    """`pending` counts messages that no finished period covers. Failed periods are among them."""
+
+    policy: str
+    pending: int
+    periods_done: int
+    failures: list[Failure]
+
+
+class Waiting(NamedTuple):
+    time: int
+    root: int
+    thread: int
+    size: int
+
+
+def cut_periods(waiting: list[Waiting], bounds: PeriodBounds) -> Iterator[list[Waiting]]:
+    """Within each span of time, threads follow one another, so quiet ones share a period."""
+    for window in _windows(sorted(waiting), bounds.max_span // MICROSECOND):
+        threads = [list(of) for _, of in groupby(sorted(window, key=lambda m: (m.thread, m.root)), lambda m: m.thread)]
+        period: list[Waiting] = []
+        size = 0
+        for message in (message for thread in sorted(threads) for message in thread):
+            if period and (len(period) == bounds.max_messages or size + message.size > bounds.max_bytes):
+                yield period
+                period, size = [], 0
+            period.append(message)
+            size += message.size
+        yield period
+
+
+def _windows(by_time: list[Waiting], span: int) -> Iterator[list[Waiting]]:
+    start = 0
+    for place, message in enumerate(by_time):
+        if message.time - by_time[start].time >= span:
+            yield by_time[start:place]
+            start = place
+    if by_time:
+        yield by_time[start:]
+
+
+class Queued(NamedTuple):
+    id: int
+    step: int
+    worker: str | None
+    lease_until: int
+    consolidating: bool
+    failure: str | None
+
+
+class Queue:
+    """Reads one policy's queue."""
+
+    _lock = ""
+
+    def __init__(self, db: Executor, policy_id: int) -> None:
+        self.db = db
+        self.policy_id = policy_id
+
+    def unfinished(self) -> list[Queued]:
+        rows = self.db.query(f"{_QUEUED} AND step < {DONE} ORDER BY period", (self.policy_id,))
+        return list(map(Queued._make, rows))
+
+    def count_done(self) -> int:
+        [(count,)] = self.db.query(
+            f"SELECT count(*) FROM periods WHERE policy = ? AND step = {DONE}", (self.policy_id,)
+        )
+        return int(count)
+
+    def held(self, period: int, worker: str) -> Period | None:
+        rows = self.db.query(
+            "SELECT step, requeues, (SELECT data FROM checkpoints c WHERE c.policy = p.policy AND c.period = p.period)"
+            f" FROM periods p WHERE policy = ? AND period = ? AND worker = ? {self._lock}",
+            (self.policy_id, period, worker),
+        )
+        return next((Period(period, STEPS[step], requeues, data) for step, requeues, data in rows), None)
+
+    def roots(self, period: int, role: int) -> list[int]:
+        rows = self.db.query(
+            "SELECT root FROM period_atoms WHERE policy = ? AND period = ? AND role = ? ORDER BY root",
+            (self.policy_id, period, role),
+        )
+        return [root for (root,) in rows]
+
+    def uncovered(self, start: int, stop: int) -> list[int]:
+        """The ingested atoms among these seqs that are in no period."""
+        rows = self.db.query(
+            "SELECT seq FROM revisions r WHERE policy = ? AND seq >= ? AND seq < ? AND seq = root AND part IS NOT NULL"
+            " AND NOT EXISTS (SELECT 1 FROM period_atoms a WHERE a.policy = r.policy AND a.root = r.root) ORDER BY seq",
+            (self.policy_id, start, stop),
+        )
+        return [seq for (seq,) in rows]
+
+    def free_among(self, roots: Iterable[int]) -> list[int]:
+        """Those that still exist and that no other worker has put into a period."""
+        rows = self.db.query(
+            f"SELECT seq FROM revisions r WHERE policy = ? AND seq {ANY_OF}"
+            " AND NOT EXISTS (SELECT 1 FROM period_atoms a WHERE a.policy = r.policy AND a.root = r.root)",
+            (self.policy_id, many(roots)),
+        )
+        return [seq for (seq,) in rows]
+
+    def steps_to_redo(self, roots: Iterable[int]) -> dict[int, int]:
+        """For each period that has one of these atoms, the step that a change to it undoes."""
+        rows = self.db.query(
+            f"SELECT period, min(role) FROM period_atoms WHERE policy = ? AND root {ANY_OF} GROUP BY period",
+            (self.policy_id, many(roots)),
+        )
+        return {period: EXTRACT if role == MESSAGE else CONSOLIDATE for period, role in rows}
+
+    def steps(self, periods: Iterable[int]) -> dict[int, int]:
+        return dict(
+            self.db.query(
+                f"SELECT period, step FROM periods WHERE policy = ? AND period {ANY_OF}",
+                (self.policy_id, many(periods)),
+            )
+        )
+
+    def active_heads_among(self, seqs: Iterable[int]) -> list[int]:
+        """The roots of those of these revisions that are their atom's active head."""
+        rows = self.db.query(
+            f"SELECT root FROM revisions r WHERE policy = ? AND seq {ANY_OF} AND state = {ACTIVE} AND NOT EXISTS"
+            " (SELECT 1 FROM revisions n WHERE n.policy = r.policy AND n.root = r.root AND n.root <> n.seq"
+            " AND n.seq > r.seq)",
+            (self.policy_id, many(seqs)),
+        )
+        return [root for (root,) in rows]
+
+
+class QueueChanges(Queue):
+    """Needs the policy's lock, but for leasing a period that `claim` has locked."""
+
+    db: Transaction
+    _lock = FOR_UPDATE
+
+    def __init__(self, transaction: Transaction, policy_id: int) -> None:
+        super().__init__(transaction, policy_id)
+        transaction.policy_id = policy_id
+
+    def claim(self, queued: Queued) -> bool:
+        """Lock the period, unless it has changed since it was seen or another worker is at it. Never waits."""
+        return self.db.query(f"{_QUEUED} AND period = ? {SKIP_LOCKED}", (self.policy_id, queued.id)) == [queued]
+
+    def _update(self, period: int, assignments: str, *params: object) -> None:
+        self.db.query(
+            f"UPDATE periods SET {assignments} WHERE policy = ? AND period = ?", (*params, self.policy_id, period)
+        )
+
+    def create(self, roots: Collection[int]) -> int:
+        [(period,)] = self.db.query(
+            "SELECT coalesce(max(period), 0) + 1 FROM periods WHERE policy = ?", (self.policy_id,)
+        )
+        self.db.query("INSERT INTO periods (policy, period) VALUES (?, ?)", (self.policy_id, period))
+        self.add_atoms(period, MESSAGE, roots)
+        return int(period)
+
+    def dissolve(self, period: int) -> None:
+        for table in ("periods", "period_atoms", "checkpoints"):
+            self.db.query(f"DELETE FROM {table} WHERE policy = ? AND period = ?", (self.policy_id, period))
+
+    def add_atoms(self, period: int, role: int, roots: Iterable[int]) -> None:
+        self.db.run_each(
+            "INSERT INTO period_atoms VALUES (?, ?, ?, ?) ON CONFLICT DO NOTHING",
+            [(self.policy_id, period, role, root) for root in roots],
+        )
+
+    def drop_atoms(self, roots: Iterable[int]) -> None:
+        self.db.query(f"DELETE FROM period_atoms WHERE policy = ? AND root {ANY_OF}", (self.policy_id, many(roots)))
+
+    def lease(self, period: int, worker: str | None, until: int, *, consolidating: bool = False) -> None:
+        self._update(period, "worker = ?, lease_until = ?, consolidating = ?", worker, until, int(consolidating))
+
+    def renew(self, worker: str, until: int) -> None:
+        self.db.query(
+            f"UPDATE periods SET lease_until = ? WHERE policy = ? AND step < {DONE} AND worker = ?",
+            (until, self.policy_id, worker),
+        )
+
+    def move(self, period: int, step: int, failure: str | None = None) -> None:
+        """Whatever was saved for the step before is spent."""
+        self._update(period, "step = ?, failure = ?, consolidating = 0", step, failure)
+        self._drop_checkpoint(period)
+
+    def requeue(self, redo: dict[int, int]) -> None:
+        for period, step in self.steps(redo).items():
+            if redo[period] <= step:
+                self._update(period, "step = ?, requeues = requeues + 1, failure = NULL", redo[period])
+
+    def save_checkpoint(self, period: int, seqs: Sequence[int], data: str) -> None:
+        self._drop_checkpoint(period)
+        self.db.query("INSERT INTO checkpoints VALUES (?, ?, ?, ?)", (self.policy_id, period, to_json(seqs), data))
+
+    def _drop_checkpoint(self, period: int) -> None:
+        self.db.query("DELETE FROM checkpoints WHERE policy = ? AND period = ?", (self.policy_id, period))
+
+    def erase(self, roots: Collection[int], seqs: set[int]) -> None:
+        """Queue again what a purge undoes, and erase the replies, and any reason for a failure, that may quote it."""
+        self.requeue(self.steps_to_redo(roots))
+        self.drop_atoms(roots)
+        for period, seen in self.db.query("SELECT period, seqs FROM checkpoints WHERE policy = ?", (self.policy_id,)):
+            if not seqs.isdisjoint(json.loads(seen)):
+                self._drop_checkpoint(period)
+        self.db.query(
+            f"UPDATE periods SET failure = ? WHERE policy = ? AND step < {DONE} AND failure IS NOT NULL",
+            ("The reason was erased by a purge. Run the Writer again.", self.policy_id),
+        )

@@ -1,0 +1,264 @@
+"""A connection to a host: the methods that applications call."""
+
+from __future__ import annotations
+
+import builtins
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import replace
+from datetime import datetime, timedelta
+from typing import Literal, Self, Unpack
+
+from .._db.opening import Target
+from .._followers.writer_queue import PeriodBounds
+from .._rules.lineage import check_basis, digest_payload, make_token
+from .._rules.standing import cited_sources, inputs_of, present_all
+from .._values.atoms import ORIGINS, Atom
+from .._values.checks import check_count, check_list
+from .._values.errors import InvalidInput
+from .._values.inputs import BasisName, InputToken, Receipt
+from .._values.results import IndexReport, IngestReport, Inspection, Page, PurgeReport, Recall, Status, WriteOutcome
+from .._values.where import Where
+from .._write.changes import Change, ContentOptions, Create, Retire, Revise, check_change
+from .._write.messages import Message, check_message
+from . import archiving, indexing, inspecting, listing, purging, reading, writing
+from .backlog import Backlog
+from .draft import Draft
+from .inspecting import InspectOptions, InspectRequest
+from .reading import SearchOptions, SearchRequest
+from .rights import Binding, View
+from .state import HostState
+from .writing import record_use
+
+
+class Memory:
+    """Get one from `open` or `MemoryHost.connect`. Any number of threads may share it."""
+
+    def __init__(self, store: HostState, binding: Binding, on_close: Callable[[], None] | None = None) -> None:
+        self._store = store
+        self._binding = binding
+        self._on_close = on_close
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
+
+    @property
+    def write_policy(self) -> str | None:
+        return self._binding.write_policy
+
+    def close(self) -> None:
+        """Close the store if `open` made this connection. A host's connections hold nothing of their own."""
+        if self._on_close is not None:
+            self._on_close()
+
+    def write(self, text: str, *, idempotency_key: str | None = None, **content: Unpack[ContentOptions]) -> Atom:
+        """Store a new atom. Its time is now unless one is given."""
+        return self._write_one(Create(text, **content), idempotency_key)
+
+    def revise(
+        self, ref: str, text: str, *, idempotency_key: str | None = None, **content: Unpack[ContentOptions]
+    ) -> Atom:
+        """Replace the text of the revision `ref`, which must be the latest. What is not mentioned is kept."""
+        return self._write_one(Revise(ref, text, **content), idempotency_key)
+
+    def retire(self, ref: str, *, input: InputToken | None = None, idempotency_key: str | None = None) -> Atom:
+        """Hide an atom from search and read. Nothing is erased, and a revision brings it back."""
+        return self._write_one(Retire(ref, input=input), idempotency_key)
+
+    def correct(
+        self,
+        refs: str | Sequence[str],
+        text: str,
+        *,
+        idempotency_key: str | None = None,
+        **content: Unpack[ContentOptions],
+    ) -> Atom:
+        """Store a correction that `read` shows with these atoms, and with those that cite them."""
+        if not (corrected := check_list(refs, "refs", limit=self._store.limits.links)):
+            raise InvalidInput("A correction needs the ref of at least one atom that it corrects.")
+        return self._write_one(Create(text, corrects=corrected, **content), idempotency_key)
+
+    def _write_one(self, change: Change, idempotency_key: str | None) -> Atom:
+        writing.refuse_id(change.id)
+        return self.write_batch([change], idempotency_key=idempotency_key).changes["0"]
+
+    def write_batch(self, changes: Iterable[Change], *, idempotency_key: str | None = None) -> WriteOutcome:
+        """Commit all of the changes or none. Repeating a key with the same content returns the first result."""
+        store = self._store
+        self._binding.grant()
+        changes = check_list(changes, "changes", (), store.limits.batch)
+        intents = [check_change(change, store.limits, store.calendar) for change in changes]
+        return writing.write_intents(store, self._binding, intents, idempotency_key)
+
+    def ingest(self, messages: Iterable[Message], *, embed: bool = True, dry_run: bool = False) -> IngestReport:
+        """Add new messages and revise edited ones. Running it again with the same messages changes nothing.
+
+        A list is checked whole before anything is stored. An iterator is checked and committed 10,000 messages at a
+        time. With `embed=False`, vectors are left for `update_index`. A dry run only counts.
+        """
+        return writing.ingest(self._store, self._binding, messages, embed, dry_run)
+
+    def ingest_blob(
+        self,
+        data: bytes,
+        media_type: str,
+        *,
+        text: str | None = None,
+        idempotency_key: str | None = None,
+        **content: Unpack[ContentOptions],
+    ) -> Atom:
+        """Store bytes that `inspect(range=...)` reads. Search sees only `text`, by default the start of a text blob."""
+        return writing.ingest_blob(self._store, self._binding, data, media_type, text, content, idempotency_key)
+
+    def edit(self) -> Draft:
+        """A private draft for a `with` block. It commits when the block ends, and an exception discards it."""
+        return Draft(self._store, self._binding)
+
+    def observe(
+        self,
+        receipts: Receipt | Iterable[Receipt],
+        *,
+        payload: str | bytes | None = None,
+        basis: BasisName = "current",
+        inherit: InputToken | Iterable[InputToken] = (),
+    ) -> InputToken:
+        """Declare what a model is about to be shown. Pass the token as `input` with each of the model's outputs.
+
+        `payload` is the prompt, of which only a digest is kept. `inherit` adds the inputs of earlier calls.
+        """
+        subject, store = self._binding.grant().subject, self._store
+        receipts, inherit = check_list(receipts, "receipts", Receipt), check_list(inherit, "inherit", InputToken)
+        for receipt in receipts:
+            store.check_issued(receipt, Receipt, subject)
+        for earlier in inherit:
+            store.check_issued(earlier, InputToken, subject)
+        token = make_token(subject, receipts, check_basis(basis), inherit, digest_payload(payload))
+        store.issued.add(token)
+        return token
+
+    def purge(self, target: str | Sequence[str] | Where, *, dry_run: bool = False) -> PurgeReport:
+        """Erase atoms of the write policy for good, with all that cites them or was generated with them in view."""
+        return purging.purge(self._store, self._binding, target, dry_run)
+
+    def purge_policy(self, *, dry_run: bool = False) -> PurgeReport:
+        """Erase the write policy whole. It is then unused again, and its messages can be imported anew."""
+        return purging.purge_policy(self._store, self._binding, dry_run)
+
+    def record_use(self, refs: str | Iterable[str], *, event_id: str) -> builtins.list[str]:
+        """Raise these atoms' rank for this subject, once for each event. Returns the refs that this call recorded."""
+        return record_use(self._view(), check_list(refs, "refs", limit=self._store.limits.batch), event_id)
+
+    def check_message(self, message: Message) -> None:
+        """Raise what `ingest` would raise for this message, and store nothing."""
+        check_message(message, self._store.limits, self._store.calendar)
+
+    def _view(self) -> View:
+        return View.of(self._store, *self._binding.reading())
+
+    def search(
+        self, query: str, *, limit: int = 10, cursor: str | None = None, **options: Unpack[SearchOptions]
+    ) -> Page:
+        """The best matches, best first, without their conditions. For a model's context, use `read`."""
+        return reading.search(self._view(), SearchRequest(query, **options), limit, cursor)
+
+    def read(
+        self,
+        query: str,
+        *,
+        context: str | Sequence[str] | None = None,
+        thought: str | None = None,
+        observations: str | Sequence[str] | None = None,
+        tokens: int = 2000,
+        pinned: Where | None = None,
+        **options: Unpack[SearchOptions],
+    ) -> Recall:
+        """The best context within `tokens`. A claim comes with its conditions and corrections, or not at all."""
+        side_texts = [
+            *check_list(context, "context"),
+            *check_list(observations, "observations"),
+            *check_list(thought, "thought"),
+        ]
+        return reading.read(self._view(), SearchRequest(query, **options), side_texts, tokens, pinned)
+
+    def inspect(
+        self, ref: str, *, limit: int = 20, cursor: str | None = None, **options: Unpack[InspectOptions]
+    ) -> Inspection:
+        """An atom and its neighbours along links in both directions."""
+        return inspecting.inspect(self._view(), InspectRequest(ref, **options), limit, cursor)
+
+    def list(
+        self,
+        where: Where | None = None,
+        *,
+        limit: int = 100,
+        cursor: str | None = None,
+        state: listing.ListedState = "active",
+        as_of: datetime | None = None,
+        newest_first: bool = False,
+    ) -> Page:
+        """Atoms in the order in which they were first written or, with `newest_first`, last changed."""
+        return listing.list_atoms(self._view(), where, limit, cursor, state, as_of, newest_first)
+
+    def get(self, refs: str | Iterable[str], *, version: Literal["observed", "latest"] = "observed") -> Page:
+        """These atoms in the order given, whatever their state, under one receipt."""
+        return listing.get_atoms(self._view(), check_list(refs, "refs", limit=self._store.limits.page), version)
+
+    def revisions(self, ref: str) -> builtins.list[Atom]:
+        """Every revision of an atom, oldest first."""
+        snapshot, row = self._view().find(ref)
+        return present_all(snapshot, snapshot.history(row.root), self._store.calendar)
+
+    def sources(self, ref: str) -> builtins.list[Atom]:
+        """The source atoms that this revision cites, directly or through others, as they were when cited."""
+        snapshot, row = self._view().find(ref)
+        return present_all(snapshot, cited_sources(snapshot, row), self._store.calendar)
+
+    def inputs(self, ref: str) -> builtins.list[Atom]:
+        """All that the model had in view when it wrote this revision, as it was then."""
+        snapshot, row = self._view().find(ref)
+        return present_all(snapshot, inputs_of(snapshot, [row]), self._store.calendar)
+
+    def status(self) -> builtins.list[Status]:
+        """The figures of each policy that this connection reads."""
+        return [indexing.status_of(self._store, policy) for policy in self._view().policies]
+
+    def backlog(
+        self, where: Where | None = None, *, bounds: PeriodBounds | None = None, lease: timedelta = timedelta(minutes=2)
+    ) -> Backlog:
+        """The write policy's queue of messages to organise. `Writer` works from it; `status` tells what is left."""
+        policy = self._binding.writing(reads=True)[1]
+        agent = replace(self._binding, actor="agent", origin=ORIGINS.index("derived"), read_policies=(policy,))
+        return Backlog(self._store, agent, Memory(self._store, agent), where, bounds or PeriodBounds(), lease)
+
+    def export(self, path: Target) -> None:
+        """Write the policy whole to a new JSONL file, as it stood when the call began. Vectors are left out."""
+        archiving.export(self._store, self._binding, path)
+
+    def export_lines(self) -> Iterator[str]:
+        """The lines that `export` writes, without line ends. Read them to the end in one thread, or close them."""
+        return archiving.export_lines(self._store, self._binding)
+
+    def restore(self, path: Target) -> int:
+        """Read an export into the write policy, which must be unused: all of it or nothing. Refs stay as they were.
+
+        Returns the number of revisions. Their vectors are left for `update_index`.
+        """
+        return archiving.restore(self._store, self._binding, path)
+
+    def update_index(self, *, limit: int | None = None, progress: indexing.Progress | None = None) -> IndexReport:
+        """Embed up to `limit` revisions that lack a vector, and save missing segments.
+
+        It waits for the model's download, and for what other indexers have in hand. `progress` is called with the
+        number done and the total. A text that the embedder rejects is logged and stays pending. If the embedder is
+        down, this raises `EmbedderError` and keeps what was done.
+        """
+        if limit is not None:
+            check_count(limit, "limit", 0)
+        return indexing.update_index(self._store, self._binding.reading()[1], limit, progress)
+
+    def flush(self) -> None:
+        """Make the saved indexes durable. Atoms are durable as soon as their write returns."""
+        self._binding.grant()
+        self._store.db.flush()

@@ -1,1 +1,0 @@
-"""Recall: ranking, packing and walking the links. The rules of reading, without SQL."""

@@ -1,1 +1,0 @@
-"""Storage: the only truth. All SQL is here, and none of the rules."""
