@@ -37,6 +37,7 @@ class Revision:
     successor: Atom | None = None
     view: View | None = None
     stale: bool = False
+    by_agent: bool = False
     ref: str = ""
 
     def next(self, **changes):
@@ -80,7 +81,7 @@ class Model:
         replaced = set(atom.revisions)
         relinked = {target for _, target in new.links ^ (atom.head.links if replaced else set())}
         from_changed_source = closure(
-            () if atom.generated else replaced, stored, lambda revision, found: not found.isdisjoint(revision.inputs)
+            () if new.by_agent else replaced, stored, lambda revision, found: not found.isdisjoint(revision.inputs)
         )
 
         def outdates(view, changed):
@@ -146,7 +147,16 @@ class Model:
         cited = closure([claim], everything, lambda revision, found: any(revision in other.cites for other in found))
         corrected = {revision.atom for revision in cited}
         corrections = [self.current(atom) for atom in self.unpurged() if not corrected.isdisjoint(atom.head.corrects)]
-        return [*map(self.current, claim.requires), *filter(None, corrections)]
+        return [*map(self.current, [*claim.requires, *self.inherited(claim)]), *filter(None, corrections)]
+
+    def inherited(self, claim):
+        """A generated atom has the present conditions of what it cites, apart from itself and what it supersedes."""
+        conditions = set()
+        for cited in claim.cites if claim.atom.generated else ():
+            head = cited.atom.head
+            if not (head.state == "superseded" and head.successor is claim.atom):
+                conditions |= self.inherited(cited) | set(() if cited.atom is claim.atom else head.requires)
+        return conditions
 
     def readable(self, policy):
         """Each revision that `read` may show, with those that must be beside it."""

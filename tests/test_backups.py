@@ -95,7 +95,7 @@ def test_a_backup_replaces_a_store_that_no_longer_opens(path, backup, harm):
         lambda file: file.write_bytes(b""),
         lambda file: file.write_text("My diary.\n" * 100),
         lambda file: sql(file, "PRAGMA user_version=999"),
-        lambda file: sql(file, "UPDATE policies SET position = 5; UPDATE revisions SET root = 3"),
+        lambda file: sql(file, "UPDATE log_heads SET position = 5; UPDATE revisions SET root = 3"),
         lambda file: Path(f"{file}-wal").write_text("later writes"),
     ],
     ids=["cut", "missing", "empty", "text", "newer", "inconsistent", "with a log"],

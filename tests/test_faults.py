@@ -178,10 +178,10 @@ def test_a_copy_that_runs_out_of_room_leaves_no_file(filled, command):
 @pytest.mark.parametrize(
     ("command", "statement"),
     [
-        ("import chat.jsonl", "UPDATE policies"),
-        ("index", "UPDATE policies"),
+        ("import chat.jsonl", "UPDATE log_heads"),
+        ("index", "UPDATE log_heads"),
         ("export out", "FROM records"),
-        ("restore export.jsonl --policy other", "UPDATE policies"),
+        ("restore export.jsonl --policy other", "UPDATE log_heads"),
         ("backup out", "VACUUM"),
         ("copy store.db copy.db", "FROM vectors"),
         ("check --rebuild", "DELETE FROM vectors"),

@@ -109,7 +109,7 @@ def test_a_log_is_applied_however_far_a_checkpoint_had_come(path, tmp_path_facto
         for at in [at for at in range(0, len(after), 4096) if before[at : at + 4096] != after[at : at + 4096]][share]:
             os.pwrite(file.fileno(), after[at : at + 4096], at)
     assert len(texts(path)) == (0 if version == 1 else 5)
-    assert ("default",) in sql(path, "SELECT name FROM policies")
+    assert ("default",) in sql(path, "SELECT name FROM log_heads")
 
 
 def test_a_log_whose_first_transaction_is_torn_refuses_nothing(path, killed):

@@ -162,3 +162,25 @@ def test_a_process_that_missed_very_many_purges_still_forgets_them(path, monkeyp
         for n in range(6):
             purger.purge(am.Where(thread="t", message_id=str(n)))
         assert reader.status()[0].atoms == 1994
+
+
+def test_a_backlogs_status_does_not_go_through_what_is_organised():
+    def steps(count):
+        with am.open(embedder=None) as memory:
+            memory.ingest(am.Message(f"Note {n}.") for n in range(count))
+            am.Writer(memory, lambda request: '{"changes": []}', max_messages=count).run()
+            memory.ingest([am.Message("One more.")])
+            backlog, taken = memory.backlog(), []
+            assert backlog.status().pending == 1
+            memory._store.db._pool._idle[0].raw.set_progress_handler(lambda: taken.append(1) or False, 10)
+            backlog.status()
+            return len(taken)
+
+    assert steps(1000) == steps(100) > 0
+
+
+def test_a_message_that_returns_from_before_the_organised_ones_is_pending(memory):
+    memory.ingest([am.Message("First.", "1"), am.Message("Second.", "2"), am.Message("", "1", deleted=True)])
+    assert am.Writer(memory, lambda request: '{"changes": []}').run().pending == 0
+    memory.ingest([am.Message("First again.", "1")])
+    assert memory.backlog().status().pending == 1

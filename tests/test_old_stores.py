@@ -2,11 +2,15 @@
 
 import json
 import shutil
+from contextlib import closing
 from pathlib import Path
 
+import apsw
 import psycopg
 import pytest
 from helpers import WordEmbedder, sql
+from scripted import Scripted
+from team import shrink_segments
 
 import atom_memory as am
 from atom_memory._db import schema
@@ -76,7 +80,7 @@ def test_a_migrated_store_has_the_tables_of_a_new_one(path, folder):
     migrated = shutil.copyfile(folder / "store.sqlite", path.with_name("migrated.db"))
     for store in (path, migrated):
         am.open(store, embedder=None).close()
-    tables = "SELECT name, sql FROM sqlite_schema ORDER BY name"
+    tables = """SELECT replace(sql, '"', '') FROM sqlite_schema WHERE type <> 'view' AND sql NOT NULL ORDER BY name"""
     assert sql(path, tables) == sql(migrated, tables)
 
 
@@ -93,3 +97,31 @@ def test_a_migration_commits_together_with_its_version(old, folder, monkeypatch)
             am.open(old, embedder=None).close()
     with pytest.raises(am.StorageError, match="Upgrade"):
         am.open(old, embedder=None)
+
+
+def test_a_process_of_the_first_release_is_told_to_restart_once_its_store_is_migrated(old, folder):
+    """Each of its calls starts with this statement, before it reads or writes anything."""
+    is_url = isinstance(old, str)
+    first = (
+        f"SELECT policy, position FROM {'atom_memory.' * is_url}policies WHERE name = '{{}}'{' FOR UPDATE' * is_url}"
+    )
+    with closing(psycopg.connect(old, autocommit=True) if is_url else apsw.Connection(str(old))) as lingering:
+        assert len(lingering.execute(first.format("team")).fetchall()) == 1
+        with am.MemoryHost(old, embedder=None) as host:
+            for name in ("team", "a new policy"):
+                with pytest.raises((psycopg.Error, apsw.Error), match="upgraded this store"):
+                    lingering.execute(first.format(name)).fetchall()
+            assert_whole(host, folder)
+
+
+def test_a_migrated_store_is_not_embedded_or_organised_again(old, folder, monkeypatch):
+    shrink_segments(monkeypatch, 1000)
+    embedder, model = WordEmbedder(dimensions=8), Scripted()
+    with am.MemoryHost(old, embedder=embedder) as host:
+        assert host._store.db.query("SELECT count(*) FROM segments")[0][0] > 0
+        memory = host.operate("team")
+        assert (memory.update_index().embedded, embedder.documents) == (0, [])
+        unfinished = am.Writer(memory, model).estimate().periods
+        report = am.Writer(memory, model).run()
+        assert (report.periods, report.pending) == (unfinished, 0) == (1, 0)
+        assert memory.backlog().status().periods_done > 1

@@ -75,7 +75,7 @@ def test_a_locked_policy_holds_up_neither_its_readers_nor_another_policy(url):
     with host, ThreadPoolExecutor(6) as pool, psycopg.connect(url) as stalled:
         busy, other = host.operate("busy"), host.operate("other")
         busy.write("cat")
-        stalled.execute("SELECT 1 FROM atom_memory.policies WHERE name = 'busy' FOR UPDATE")
+        stalled.execute("SELECT 1 FROM atom_memory.log_heads WHERE name = 'busy' FOR UPDATE")
         waiting = [pool.submit(busy.write, "later") for _ in range(6)]
         for _ in range(5):
             other.purge(other.write("dog").ref)
@@ -129,7 +129,7 @@ def test_indexers_share_the_work(shared):
 def test_the_claim_of_a_dead_indexer_blocks_nothing(postgres, url):
     with am.open(url, embedder=WordEmbedder()) as memory:
         memory.ingest(chat(600), embed=False)
-        postgres.sql("INSERT INTO atom_memory.claims SELECT policy, 0, '0 0 elsewhere', 0 FROM atom_memory.policies")
+        postgres.sql("INSERT INTO atom_memory.claims SELECT policy, 0, '0 0 elsewhere', 0 FROM atom_memory.log_heads")
         assert memory.update_index() == am.IndexReport(600, 0, "ready")
 
 

@@ -18,7 +18,7 @@ import atom_memory as am
 from atom_memory._db import records
 from atom_memory._host import purging, rights
 from atom_memory._index.loader import PolicyIndex
-from atom_memory._rules.standing import Requirements
+from atom_memory._rules import standing
 
 HISTORIES = int(os.environ.get("ATOM_MEMORY_TEST_HISTORIES", "14"))
 POLICIES = ("north", "south")
@@ -83,7 +83,7 @@ class Histories(RuleBasedStateMachine):
         return [atom for atom in self.model.unpurged(policy) if atom.head.state != "superseded"]
 
     def committed(self, revision, stored):
-        revision.ref = stored.ref
+        revision.ref, revision.by_agent = stored.ref, stored.producer == "bot"
         self.model.commit(revision)
 
     @initialize(first=bases, second=bases)
@@ -286,7 +286,7 @@ def purge_only_what_was_named(log, roots):
 @pytest.mark.parametrize(
     ("owner", "name", "fault", "complaint"),
     [
-        (Requirements, "_required", staticmethod(lambda row: []), "without its condition"),
+        (standing, "_required", lambda row: (), "without its condition"),
         (records, "mark_stale", lambda *arguments: None, "stale or purged"),
         (purging, "doomed", purge_only_what_was_named, "stale or purged"),
         (rights.Binding, "reading", read_every_policy, "crosses a policy"),

@@ -23,7 +23,7 @@ POLICIES = [f"p{n}" for n in range(MORE_THAN_THE_CONNECTIONS)]
 def locked(store, policies):
     if str(store).startswith("postgresql://"):
         with psycopg.connect(store) as connection:
-            connection.execute("SELECT 1 FROM atom_memory.policies WHERE name = ANY(%s) FOR UPDATE", [policies])
+            connection.execute("SELECT 1 FROM atom_memory.log_heads WHERE name = ANY(%s) FOR UPDATE", [policies])
             yield
     else:
         with closing(apsw.Connection(str(store))) as connection:

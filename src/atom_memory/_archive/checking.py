@@ -9,9 +9,11 @@ from .._db.blobs import CHUNK
 from .._db.database import Executor
 from .._db.log import Log, LogHead, pointers_of
 from .._db.records import Records
+from .._followers import FOLLOWERS
 from .._index.segments import NAMED, Segment
 from .._index.vectors import BLOCK, block_type, count_filled
-from .._values.atoms import RETIRED, SUPERSEDED, Revision
+from .._rules import standing
+from .._values.atoms import Revision
 from .._values.errors import StorageError
 
 
@@ -25,7 +27,11 @@ def storage_problems(db: Executor, policy: LogHead) -> Iterator[str]:
     pointers = 0
     for row in Log(db, policy.id).between(0, policy.position):
         root_of[row.seq] = row.root
-        if row.root > row.seq or root_of.get(row.root) != row.root or (row.root == row.seq and row.state == RETIRED):
+        if (
+            row.root > row.seq
+            or root_of.get(row.root) != row.root
+            or (row.root == row.seq and not standing.is_findable(row))
+        ):
             yield f"revision {row.ref} has no first revision"
         if any(seq >= policy.position for seq in _targets(row)):
             yield f"revision {row.ref} points past the end of the log"
@@ -33,8 +39,8 @@ def storage_problems(db: Executor, policy: LogHead) -> Iterator[str]:
         cited.update((cite.seq, cite.root) for cite in row.cites)
         records.update(() if row.record is None else [row.record])
         successors.pop(row.root, None)
-        if row.state == SUPERSEDED:
-            successors[row.root] = row.extra["successor"]
+        if (successor := standing.successor_of(row)) is not None:
+            successors[row.root] = successor
         if "blob" in row.extra:
             blobs[row.root] = row.extra["blob"][1]
 
@@ -51,14 +57,11 @@ def storage_problems(db: Executor, policy: LogHead) -> Iterator[str]:
         yield "a blob's bytes are incomplete, or outlived their atom"
     if _has_cycle(successors):
         yield "successors form a cycle"
+    if any(seq not in root_of for (seq,) in tables.scan(db, policy.id, "stale", ["seq"], 1)):
+        yield "the table stale names an atom that is gone"
     roots = set(root_of.values())
-    for table, columns, known in (("stale", ["seq"], root_of), ("period_atoms", ["period", "role", "root"], roots)):
-        if any(row[-1] not in known for row in tables.scan(db, policy.id, table, columns, len(columns))):
-            yield f"the table {table} names an atom that is gone"
-    periods = {period for (period,) in tables.scan(db, policy.id, "periods", ["period"], 1)}
-    for table, columns in (("checkpoints", ["period"]), ("period_atoms", ["period", "role", "root"])):
-        if any(row[0] not in periods for row in tables.scan(db, policy.id, table, columns, len(columns))):
-            yield f"the table {table} names a period that is gone"
+    for follower in FOLLOWERS:
+        yield from follower.problems(db, policy.id, roots)
     yield from _lineage_problems(db, policy, records, root_of)
 
 

@@ -1,32 +1,36 @@
 """A policy as lines of JSON. docs/export-format.md describes them."""
 
 import json
+import re
 from collections.abc import Iterator
+from functools import reduce
+from operator import or_
 from typing import Annotated, Any, ClassVar, Literal
 
-from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, JsonValue, TypeAdapter
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, JsonValue, TypeAdapter, create_model
 
 from .._db import tables
 from .._db.database import Executor
 from .._db.log import Log, LogHead
 from .._db.records import InputRecord, Records
 from .._db.tombstones import shortened
-from .._followers.use import is_event_of
-from .._values.atoms import ORIGINS, REF, Origin, Revision, parse_ref
-from .._values.checks import DAY, check_metadata, check_string, check_text, to_json
+from .._followers import FOLLOWERS, SCHEMA
+from .._followers.follower import SEQ, Allowed, Exported, Follower
+from .._values.atoms import LABELS, ORIGINS, REF, Origin, Revision, parse_ref
+from .._values.checks import TIMES, check_metadata, check_string, check_text, to_json
 from .._values.inputs import Basis, BasisName, Watch
 
 FORMAT = "atom-memory-export"
 VERSION = 2
 
-Seq = Annotated[int, Field(ge=0, lt=2**31 - 64)]
+Seq = Annotated[int, Field(ge=0, lt=SEQ.stop)]
 Int64 = Annotated[int, Field(ge=-(2**63), lt=2**63)]
-Time = Annotated[int, Field(ge=-718_799 * DAY, le=2_932_533 * DAY)]  # the years 2 to 9998
+Time = Annotated[int, Field(ge=TIMES.start, lt=TIMES.stop)]
 Text = Annotated[str, AfterValidator(lambda text: check_string(text, "A string"))]
 StoredState = Literal["active", "retired", "superseded"]
-LinkKind = Literal["plain", "required", "corrects"]
+KindName = Literal["plain", "required", "corrects"]
 _STATES: tuple[StoredState, ...] = ("active", "retired", "superseded")
-_KINDS: tuple[LinkKind, ...] = ("plain", "required", "corrects")
+_KINDS: tuple[KindName, ...] = ("plain", "required", "corrects")
 _BASES: tuple[BasisName, ...] = ("current", "sources", "historical")
 
 
@@ -54,7 +58,11 @@ class Retained(ExportRow):
     manifest: list[tuple[Seq, Seq, list[tuple[Text, bool, Seq]]]] | None = None
 
 
-class RevisionLine(ExportRow):
+_LABEL_FIELDS: dict[str, Any] = dict.fromkeys(LABELS, (Text, ""))
+_Labelled = create_model("_Labelled", __base__=ExportRow, **_LABEL_FIELDS)
+
+
+class RevisionLine(_Labelled):  # type: ignore[valid-type, misc]
     type: Literal["revision"]
     seq: Seq
     root: Seq
@@ -66,23 +74,20 @@ class RevisionLine(ExportRow):
     text: Annotated[str, AfterValidator(lambda text: check_text(text, "The text", None))]
     time: Time
     utc_offset: Annotated[int, Field(gt=-86_400, lt=86_400)] | None = None
-    author: Text = ""
-    author_id: Text = ""
-    thread: Text = ""
-    thread_name: Text = ""
     message_id: Text = ""
     part: Seq | None = None
     message: Seq | None = None
     edited: Time | None = None
     digest: Int64 | None = None
     record: Seq | None = None
-    metadata: dict[str, JsonValue] = {}
-    links: list[tuple[Text, Seq, Seq | None, LinkKind]] = []
-    cites: list[tuple[Seq, Seq, Seq | None, Seq | None, bool]] = []
+    metadata: dict[str, JsonValue] = Field(default_factory=dict)
+    links: list[tuple[Text, Seq, Seq | None, KindName]] = Field(default_factory=list)
+    cites: list[tuple[Seq, Seq, Seq | None, Seq | None, bool]] = Field(default_factory=list)
     blob: tuple[Text, Seq, bool, Text] | None = None
     successor: Seq | None = None
     retained: Retained | None = None
     surplus: bool | None = None
+    by_hand: bool | None = None
 
     @staticmethod
     def dump_row(row: Revision) -> dict[str, Any]:
@@ -100,7 +105,7 @@ class RevisionLine(ExportRow):
         return {name: value for name, value in line.items() if value not in (None, "", []) or name == "text"}
 
     def row(self) -> Revision:
-        extra = self.model_dump(include={"blob", "successor", "retained", "surplus"}, exclude_none=True)
+        extra = self.model_dump(include={"blob", "successor", "retained", "surplus", "by_hand"}, exclude_none=True)
         uid, tag = parse_ref(self.ref)
         links = [(*link[:3], _KINDS.index(link[3])) for link in self.links]
         return Revision(
@@ -143,21 +148,19 @@ class RecordLine(ExportRow):
 
 
 class TableLine(ExportRow):
-    """One row of a table. The fields after `type` are its columns, and the first `key` of them its key."""
+    """One row of a table. The fields after `type` are its columns, which start with its key."""
 
+    type: str
     table: ClassVar[str]
-    key: ClassVar[int]
+    follower: ClassVar[Follower | None] = None
 
     @classmethod
     def columns(cls) -> list[str]:
         return [name for name in cls.model_fields if name != "type"]
 
-    def is_open_to(self, subject: str) -> bool:
-        return True
-
 
 class Stale(TableLine):
-    table, key = "stale", 1
+    table = "stale"
     type: Literal["stale"] = "stale"
     seq: Seq
     at: Seq
@@ -165,7 +168,7 @@ class Stale(TableLine):
 
 
 class Chunk(TableLine):
-    table, key = "blobs", 2
+    table = "blobs"
     type: Literal["chunk"] = "chunk"
     root: Seq
     chunk: Seq
@@ -173,7 +176,7 @@ class Chunk(TableLine):
 
 
 class Tombstone(TableLine):
-    table, key = "tombstones", 2
+    table = "tombstones"
     type: Literal["tombstone"] = "tombstone"
     # Version 1 wrote longer digests, in hexadecimal.
     digest: Annotated[Int64, BeforeValidator(lambda digest: shortened(digest) if isinstance(digest, str) else digest)]
@@ -181,75 +184,36 @@ class Tombstone(TableLine):
 
 
 class Operation(TableLine):
-    table, key = "operations", 1
+    table = "operations"
     type: Literal["operation"] = "operation"
     key_digest: bytes
     start: Seq
     stop: Seq
 
 
-class Use(TableLine):
-    table, key = "uses", 2
-    type: Literal["use"] = "use"
-    root: Seq
-    event: bytes
-
-    def is_open_to(self, subject: str) -> bool:
-        return is_event_of(subject, self.event)
-
-
-class UseLevel(TableLine):
-    table, key = "use_levels", 2
-    type: Literal["use_level"] = "use_level"
-    root: Seq
-    subject: Text
-    level: Annotated[float, Field(ge=0, le=1)]
-    time: Time
-
-    def is_open_to(self, subject: str) -> bool:
-        return subject == self.subject
+def _annotation(allowed: Allowed) -> Any:
+    if isinstance(allowed, range):
+        return Annotated[int, Field(ge=allowed.start, lt=allowed.stop)]
+    if isinstance(allowed, tuple):
+        return Annotated[float, Field(ge=allowed[0], le=allowed[1])]
+    if isinstance(allowed, re.Pattern):
+        return Annotated[str, Field(pattern=allowed.pattern)]
+    return {str: Text, str | None: Text | None}.get(allowed, allowed)
 
 
-class PeriodLine(TableLine):
-    table, key = "periods", 1
-    type: Literal["period"] = "period"
-    period: Seq
-    step: Annotated[int, Field(ge=0, le=3)]
-    failure: Text | None
+def _line_for(follower: Follower, table: str, exported: Exported) -> type[TableLine]:
+    fields: dict[str, Any] = {"type": (Literal[exported.type], exported.type)}
+    fields |= {name: (_annotation(allowed), ...) for name, allowed in exported.columns.items()}
+    line: type[TableLine] = create_model(exported.type, __base__=TableLine, **fields)
+    line.table, line.follower = table, follower
+    return line
 
 
-class PeriodAtom(TableLine):
-    table, key = "period_atoms", 3
-    type: Literal["period_atom"] = "period_atom"
-    period: Seq
-    role: Annotated[int, Field(ge=0, le=2)]
-    root: Seq
-
-
-class Checkpoint(TableLine):
-    table, key = "checkpoints", 1
-    type: Literal["checkpoint"] = "checkpoint"
-    period: Seq
-    seqs: Annotated[str, Field(pattern=r"^\[([0-9]{1,10}(,[0-9]{1,10})*)?\]$")]
-    data: Text
-
-
-TABLE_LINES: list[type[TableLine]] = TableLine.__subclasses__()
-AnyLine = (
-    RevisionLine
-    | RecordLine
-    | End
-    | Stale
-    | Chunk
-    | Tombstone
-    | Operation
-    | Use
-    | UseLevel
-    | PeriodLine
-    | PeriodAtom
-    | Checkpoint
-)
-ANY_LINE: TypeAdapter[AnyLine] = TypeAdapter(Annotated[AnyLine, Field(discriminator="type")])
+TABLE_LINES: list[type[TableLine]] = [Stale, Chunk, Tombstone, Operation]
+TABLE_LINES += [_line_for(follower, *table) for follower in FOLLOWERS for table in follower.exported.items()]
+AnyLine = RevisionLine | RecordLine | End | TableLine
+_KINDS_OF_LINE: Any = reduce(or_, [RevisionLine, RecordLine, End, *TABLE_LINES])
+ANY_LINE: TypeAdapter[AnyLine] = TypeAdapter(Annotated[_KINDS_OF_LINE, Field(discriminator="type")])
 
 
 def export_lines(db: Executor, policy: LogHead, subject: str | None) -> Iterator[str]:
@@ -272,7 +236,7 @@ def _contents(db: Executor, policy: LogHead, subject: str | None) -> Iterator[st
         yield RecordLine.of(record).model_dump_json()
     for kind in TABLE_LINES:
         columns = kind.columns()
-        for values in tables.scan(db, policy.id, kind.table, columns, kind.key):
-            line = kind(**dict(zip(columns, values, strict=True)))
-            if subject is None or line.is_open_to(subject):
-                yield line.model_dump_json()
+        for values in tables.scan(db, policy.id, kind.table, columns, SCHEMA.tables[kind.table].key):
+            named = dict(zip(columns, values, strict=True))
+            if subject is None or kind.follower is None or kind.follower.may_export(kind.table, named, subject):
+                yield kind(**named).model_dump_json()

@@ -11,6 +11,7 @@ from pydantic import ValidationError
 from .._db import records, tables
 from .._db.database import DuplicateKey, Transaction
 from .._db.log import LogHead, append_revisions, save_policy, weight_of
+from .._rules import standing
 from .._values.atoms import Revision
 from .._values.errors import InvalidInput, LimitExceeded
 from .checking import storage_problems
@@ -29,7 +30,7 @@ def restore_lines(transaction: Transaction, policy: LogHead, file: BinaryIO, nam
     for kind, group in groupby(_lines(file, name, header), type):
         while lines := list(islice(group, _LINES_AT_ONCE)):
             try:
-                rows = _store(transaction, policy.id, kind, lines)
+                rows = _store(transaction, policy.id, kind, lines, name)
             except DuplicateKey:
                 raise _damaged(name, f"one of its {lines[0].type} lines is there twice") from None
             weight, revisions = weight + sum(map(weight_of, rows)), revisions + len(rows)
@@ -46,10 +47,12 @@ def restore_lines(transaction: Transaction, policy: LogHead, file: BinaryIO, nam
     return policy, revisions
 
 
-def _store(transaction: Transaction, policy_id: int, kind: type, lines: list[Any]) -> list[Revision]:
+def _store(transaction: Transaction, policy_id: int, kind: type, lines: list[Any], name: str) -> list[Revision]:
     """Returns the revisions, when the lines are of that kind."""
     if kind is RevisionLine:
         rows = [line.row() for line in lines]
+        if odd := next((row for row in rows if not standing.is_consistent(row)), None):
+            raise _damaged(name, f"the state and the successor of revision {odd.ref} do not fit together")
         append_revisions(transaction, policy_id, rows)
         return rows
     if kind is RecordLine:
@@ -92,10 +95,8 @@ def _lines(file: BinaryIO, name: str, header: Header) -> Iterator[AnyLine]:
             raise _damaged(f"{name}, line {number},", _cause(error)) from None
         if ended or (isinstance(line, End) and line.lines != count):
             raise _damaged(f"{name}, line {number},", "lines have been added or removed")
-        if isinstance(line, RevisionLine) and (
-            line.seq >= header.position or (line.state == "superseded") != (line.successor is not None)
-        ):
-            raise _damaged(f"{name}, line {number},", "its seq or its successor does not fit")
+        if isinstance(line, RevisionLine) and line.seq >= header.position:
+            raise _damaged(f"{name}, line {number},", "its seq lies past the end of the log")
         count, ended = count + 1, isinstance(line, End)
         yield line
     if not ended:

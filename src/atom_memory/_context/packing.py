@@ -1,12 +1,13 @@
 """Chooses what goes into a context."""
 
+from collections import deque
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
-from .._db.log import Snapshot
-from .._rules.standing import Entry, Key, Requirements, current_sources
+from .._rules.standing import Conditions, Entry, Key, Standing, counts_as_source, is_stale
 from .._search.candidates import Scope
 from .._search.scoring import Hit, Ranked, resolve
 from .._values.atoms import Revision
@@ -14,13 +15,17 @@ from .._values.results import Omitted
 from .budget import Budget, Effort
 
 # Given a stale revision and the tokens that are left, returns temporary text and the revisions that it was made from.
-Regenerate = Callable[[Snapshot, Revision, int], tuple[str, list[Revision]] | None]
+Regenerate = Callable[[Scope, Revision, int], tuple[str, list[Revision]] | None]
 
 _PATIENCE = 8
 _BYTES_IN_A_TOKEN = 3.5
 # Of two equal matches the shorter is worth more, since it leaves room for another.
 _SIZE_PENALTY = 0.3
 _FRAMING_BYTES = 100
+# Stand-ins for stale atoms come after the matches that score at least this share of the best. They may then use this
+# share of the budget before the weaker matches, and whatever those leave.
+_STRONG_MATCH, _SHARE_OF_STAND_INS = 0.5, 0.25
+_MOST_FETCHED = 512
 
 
 @dataclass
@@ -33,25 +38,39 @@ class Packed:
     regenerated_from: dict[Key, list[Revision]]
 
 
+def _worth(score: Any, size: Any) -> Any:
+    return score / (size + _FRAMING_BYTES) ** _SIZE_PENALTY
+
+
 class Packer:
+    """Offers atoms to a budget in order. What each needs, and what stands in for it, is for `Standing` to say."""
+
     def __init__(self, scopes: Sequence[Scope], budget: Budget, regenerate: Regenerate | None) -> None:
         self._scopes = scopes
         self._budget = budget
         self._regenerate = regenerate
-        self._requirements = [Requirements(n, scope.snapshot, scope.index.corrected) for n, scope in enumerate(scopes)]
+        self._standing = [
+            Standing(place, scope.snapshot, scope.index.corrected, scope.index.conditioned)
+            for place, scope in enumerate(scopes)
+        ]
         self._result = Packed("", [], {}, {}, [], {})
         self._left_out: dict[Key, list[Entry] | Revision] = {}
-        self._stood_in: list[set[int]] = [set() for _ in scopes]
+        self._stand_ins: deque[tuple[int, Revision, Conditions]] = deque()
+        self._handed: dict[Key, Conditions] = {}
+        self._spent_on_stand_ins = 0
         self._effort = Effort(budget)
         self._misses = 0
         self._worth_trying = float("inf")
 
     def pack(self, pinned: Ranked, ranked: Ranked) -> Packed:
-        self._take(pinned, np.arange(len(pinned.seq)), scored=False)
+        self._take(pinned, np.arange(len(pinned.seq)), None)
         self._misses, self._worth_trying = 0, float("inf")
-        worth = ranked.score / (ranked.size + _FRAMING_BYTES) ** _SIZE_PENALTY
-        worth[:1] = np.inf
-        self._take(ranked, (-worth).argsort(kind="stable"), scored=True)
+        if len(ranked.seq):
+            worth = _worth(ranked.score, ranked.size)
+            last_strong = float(worth[ranked.score >= _STRONG_MATCH * ranked.score[0]].min())
+            worth[0] = np.inf
+            self._take(ranked, (-worth).argsort(kind="stable"), last_strong)
+        self._stand_in(self._budget.tokens)
 
         result = self._result
         result.text, result.entries, dropped = self._budget.close()
@@ -66,75 +85,100 @@ class Packer:
         ]
         return result
 
-    def _take(self, ranked: Ranked, order: np.ndarray, *, scored: bool) -> None:
-        """Fetches about as many as should fit at a time. After some misses, only smaller atoms are still tried."""
+    def _take(self, ranked: Ranked, order: np.ndarray, last_strong: float | None) -> None:
+        """Fetches about as many as should fit at a time. After some misses, only smaller atoms are still tried.
+
+        `last_strong` is the least worth of a strong match, and None for pinned atoms, which have no score.
+        """
         sizes, done = ranked.size[order].cumsum(dtype=np.float64), 0
         while done < len(order):
             room = (self._budget.tokens - self._budget.used) * _BYTES_IN_A_TOKEN
-            stop = max(int(sizes.searchsorted(room + (sizes[done - 1] if done else 0))), done) + _PATIENCE
+            fitting = int(sizes.searchsorted(room + (sizes[done - 1] if done else 0))) - done
+            stop = done + min(max(fitting, 0), _MOST_FETCHED) + _PATIENCE
             found = resolve(self._scopes, ranked.hits(order[done:stop]))
             tried = self._worth_trying if self._misses >= _PATIENCE else float("inf")
-            for place, requirements in enumerate(self._requirements):
-                requirements.preload([row for hit, row in found if hit.scope == place])
+            for place, standing in enumerate(self._standing):
+                standing.preload([row for hit, row in found if hit.scope == place])
             for hit, row in found:
                 if self._misses >= _PATIENCE and len(row.text.encode()) >= self._worth_trying:
                     continue
-                if scored:
+                if last_strong is not None:
                     self._result.hits.setdefault((hit.scope, row.seq), hit)
+                    # Some slack, since `last_strong` was worked out with less precision.
+                    if self._stand_ins and _worth(hit.score, len(row.text.encode())) < 0.999 * last_strong:
+                        self._stand_in(self._budget.tokens * _SHARE_OF_STAND_INS)
                 self._offer(hit.scope, row)
             done = stop
             if self._misses >= _PATIENCE and self._worth_trying < tried:
                 order = order[done:][ranked.size[order[done:]] < self._worth_trying]
                 sizes, done = ranked.size[order].cumsum(dtype=np.float64), 0
 
-    def _offer(self, scope: int, row: Revision, instead_of: Revision | None = None) -> None:
-        key = (scope, row.seq)
-        if self._scopes[scope].snapshot.is_stale(row):
+    def _offer(self, place: int, row: Revision) -> None:
+        key = (place, row.seq)
+        if is_stale(self._scopes[place].snapshot, row):
             if key not in self._result.stale:
                 self._result.stale[key] = row
-                self._replace_stale(scope, row)
-            return
-        effort = self._effort.start()
-        unit = self._requirements[scope].unit(
-            row, instead_of=instead_of, shown=self._budget.entries, give_up=effort.give_up
-        )
-        if unit is not None and not effort.gave_up and self._budget.add(unit):
-            return
-        effort.waste(unit)
-        self._left_out.setdefault(key, row if unit is None else unit)
-        if unit is not None:
-            self._misses += 1
-            if len(unit) == 1:
+                self._replace_stale(place, row)
+        # A match that also stands in for a stale atom comes with that atom's conditions where it can.
+        elif not (key in self._handed and self._add(place, row, self._handed[key])) and not self._add(place, row):
+            unit = self._left_out[key]
+            self._misses += isinstance(unit, list)
+            if isinstance(unit, list) and len(unit) == 1:
                 self._worth_trying = min(self._worth_trying, 0.8 * len(row.text.encode()))
 
+    def _add(self, place: int, row: Revision, handed: Conditions = (), *, disputing: bool = False) -> bool:
+        """False when the claim is left out."""
+        standing, effort = self._standing[place], self._effort.start()
+        unit = standing.unit(row, handed, disputing=disputing, shown=self._budget.entries, give_up=effort.give_up)
+        if unit is not None and not effort.gave_up and self._budget.add(unit):
+            if disputing:
+                self._offer_disputes(place, unit)
+            return True
+        effort.waste(unit)
+        self._left_out[place, row.seq] = row if unit is None else unit
+        # An agent may not hide a source behind a correction that is too long, stale or incomplete.
+        return not disputing and standing.may_be_disputed(row) and self._add(place, row, handed, disputing=True)
+
+    def _offer_disputes(self, place: int, unit: list[Entry]) -> None:
+        """Only one of them may have been at fault, so each is tried alone."""
+        for correction in [correction for entry in unit for correction in entry.disputes][-_PATIENCE:]:
+            key = (place, correction.seq)
+            if not counts_as_source(correction) and key not in self._budget.entries and key not in self._left_out:
+                self._offer(place, correction)
+
     def _replace_stale(self, place: int, stale: Revision) -> None:
-        scope = self._scopes[place]
         if self._regenerate is not None and self._add_regenerated(place, stale, self._regenerate):
             return
-        # Sources that stood in once need no second turn, unless this atom has conditions to hand on to them.
-        seen = set() if stale.links_json else self._stood_in[place]
-        sources = [row for row in current_sources(scope.snapshot, stale, seen) if scope.allows(row)]
-        self._requirements[place].preload(sources)
-        misses = self._misses
-        for source in sources:
-            self._offer(place, source, stale)
-            if self._misses - misses >= _PATIENCE:
-                break
+        standing = self._standing[place]
+        found = [(row, handed) for row, handed in standing.stand_ins(stale) if self._scopes[place].allows(row)]
+        standing.preload([row for row, _ in found])
+        self._stand_ins += [(place, row, handed) for row, handed in found]
+        self._handed.update(((place, row.seq), handed) for row, handed in found if handed)
+
+    def _stand_in(self, allowance: float) -> None:
+        """Adds waiting stand-ins until they have used this many tokens in all, or too many have not fitted."""
+        misses = 0
+        while self._stand_ins and self._spent_on_stand_ins < allowance and misses < _PATIENCE:
+            place, row, handed = self._stand_ins.popleft()
+            used = self._budget.used
+            if not self._add(place, row, handed):
+                misses += isinstance(self._left_out[place, row.seq], list)
+            self._spent_on_stand_ins += self._budget.used - used
 
     def _add_regenerated(self, place: int, stale: Revision, regenerate: Regenerate) -> bool:
-        blank = stale._replace(text="", links_json=None, stale_at=None)
-        unit = self._requirements[place].unit(blank, instead_of=stale)
+        standing = self._standing[place]
+        unit = standing.unit(stale._replace(text="", links_json=None), standing.still_required(stale))
         if unit is None:
             return False
         unit[0].temporary = True
         room = self._budget.tokens - self._budget.used - self._budget.cost_alone(unit)
-        made = regenerate(self._scopes[place].snapshot, stale, room) if room > 0 else None
+        made = regenerate(self._scopes[place], stale, room) if room > 0 else None
         if made is None:
             return False
         text, inputs = made
         # The new text rests on these inputs, so their conditions and corrections go with it.
         for row in inputs:
-            if (of_input := self._requirements[place].unit(row)) is None:
+            if (of_input := standing.unit(row)) is None:
                 return False
             unit[0].needs += [need for need in of_input[0].needs if need not in unit[0].needs]
             unit += [entry for entry in of_input[1:] if all(entry.key != known.key for known in unit)]

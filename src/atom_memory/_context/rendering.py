@@ -3,8 +3,8 @@
 import re
 from collections.abc import Collection, Sequence
 
-from .._rules.standing import CORRECTED_BY, Entry, Key
-from .._values.atoms import CORRECTS, ORIGINS, PLAIN, SOURCE, Revision
+from .._rules.standing import Entry, Key
+from .._values.atoms import LinkKind, Revision
 from .._values.checks import Calendar
 from .._values.escaping import as_read, indented, one_line, quoted_if
 
@@ -13,7 +13,7 @@ _NAME_LENGTH = 40
 _IN_AN_AUTHOR = re.compile(r'^\s*["(\[\\]|: ')
 _IN_A_THREAD = re.compile(r'^"|\(')
 _IN_A_ROLE = re.compile(
-    r'[()#;"]|^(?:correct(?:ion|ed by)|generated|hypothesis|temporary|earlier version|quoted in|'
+    r'[()#;"]|^(?:correct(?:ion|ed by)|disputed|generated|hypothesis|temporary|earlier version|quoted in|'
     r"stands for|undated|\d{4}-)",
     re.IGNORECASE,
 )
@@ -139,33 +139,19 @@ def _body(row: Revision, text: str) -> str:
 
 
 def _role(role: str | None) -> str:
-    return "corrected by" if role is CORRECTED_BY else quoted_if(_IN_A_ROLE, role, _NAME_LENGTH)
+    return "corrected by" if role is None else quoted_if(_IN_A_ROLE, role, _NAME_LENGTH)
 
 
 def _marks(entry: Entry, numbers: dict[Key, int], by_root: dict[Key, int]) -> list[str]:
-    row, marks = entry.row, []
-    if entry.temporary:
-        marks.append("temporary")
-    elif row.origin != SOURCE:
-        marks.append("hypothesis" if ORIGINS[row.origin] == "hypothesis" else "generated")
-    if row.extra_json and "blob" in row.extra:
-        marks.append(f"stands for a blob of {row.extra['blob'][1]} bytes")
-    if entry.earlier:
-        marks.append("earlier version")
-    if not entry.needs and not row.links_json:
+    row, marks = entry.row, entry.marks(numbers)
+    if not entry.needs and not entry.disputes and not row.links_json:
         return marks
-
     pointers = [(_role(role), numbers.get(key)) for role, key in entry.needs]
+    pointers += [(_role(None), numbers.get((entry.scope, correction.seq))) for correction in entry.disputes]
     for role, root, pinned, kind in row.links:
-        if kind == CORRECTS and "correction" not in marks:
-            marks.append("correction")
-        elif kind == PLAIN:
-            pointers.append(
-                (
-                    _role(role),
-                    by_root.get((entry.scope, root)) if pinned is None else numbers.get((entry.scope, pinned)),
-                )
-            )
+        if kind == LinkKind.PLAIN:
+            number = by_root.get((entry.scope, root)) if pinned is None else numbers.get((entry.scope, pinned))
+            pointers.append((_role(role), number))
     roles: dict[str, dict[int, None]] = {}
     for role, number in pointers:
         if number is not None:

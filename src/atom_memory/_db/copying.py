@@ -7,7 +7,7 @@ from .._values.errors import InvalidInput
 from . import credentials, tables
 from .database import Database, Executor, Transaction
 from .log import ABSENT, LogHead, all_policies, lock_policy, read_policies, save_policy
-from .schema import POLICY_TABLES
+from .schema import Schema
 
 
 def copy_store(source: Database, target: Database, names: Sequence[str] | None) -> list[str]:
@@ -24,16 +24,16 @@ def copy_store(source: Database, target: Database, names: Sequence[str] | None) 
                     "Purge it there, or copy only the others."
                 )
         for policy, place in zip(policies, places, strict=True):
-            copy_policy(still, policy, transaction, place.id)
+            copy_policy(source.schema, still, policy, transaction, place.id)
         for credential in credentials.every(still) if names is None else ():
             credentials.add(transaction, *credential)
     return [policy.name for policy in policies]
 
 
-def copy_policy(still: Executor, policy: LogHead, transaction: Transaction, new_id: int) -> None:
+def copy_policy(schema: Schema, still: Executor, policy: LogHead, transaction: Transaction, new_id: int) -> None:
     save_policy(transaction, policy._replace(id=new_id))
-    for name, (columns, key, _) in POLICY_TABLES.items():
-        if name not in ("policies", "claims"):
+    for name, (columns, key, _) in schema.tables.items():
+        if name not in ("log_heads", "claims"):
             rows = tables.scan(still, policy.id, name, columns, key)
             while batch := list(islice(rows, tables.rows_at_once(name))):
                 tables.insert(transaction, new_id, name, columns, batch)

@@ -5,8 +5,9 @@ from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import Any, Protocol
 
-from .._values.checks import to_json
+from .._values.checks import json_list
 from .._values.errors import StorageError
+from .schema import Schema
 
 # Statements are written for SQLite. These fragments are what `postgres_dialect` replaces.
 ANY_OF = "IN (SELECT value FROM json_each(?))"
@@ -15,15 +16,12 @@ ANY_TEXT = "IN (SELECT atom FROM json_each(?))"
 FOR_UPDATE = "/* FOR UPDATE */"
 SKIP_LOCKED = "/* FOR UPDATE SKIP LOCKED */"
 SERVER = "0 /* server */"
-# The first 15 hexadecimal digits of the column `digest`, as a number.
-SHORTENED_DIGEST = "json_extract('0x' || substr(digest, 1, 15), '$')"
 
 LOCK_WAIT = 60.0
 
 
-def many(values: Iterable[int] | Iterable[str]) -> str:
-    """The parameter of `ANY_OF`, for numbers, or of `ANY_TEXT`."""
-    return to_json(list(values))
+# Makes the parameter of `ANY_OF`, for numbers, or of `ANY_TEXT`.
+many = json_list
 
 
 def closed() -> StorageError:
@@ -52,6 +50,8 @@ class Database(Executor, Protocol):
     """Outside a transaction, each statement sees the latest commit and holds nothing afterwards."""
 
     location: str  # holds no password
+    schema: Schema
+    was_migrated: bool  # by this process, when it opened the store
 
     def write(
         self, policy: str = "", *, durable: bool = True, erasing: bool = False

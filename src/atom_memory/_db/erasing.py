@@ -8,8 +8,6 @@ from .._values.checks import to_json
 from .database import ANY_OF, Executor, Transaction, many
 from .log import LogHead, bump, pointer_rows
 from .records import Records
-from .schema import POLICY_TABLES
-from .tables import clear
 
 # A process that is further behind than this loads its index anew.
 _PURGES_IN_FEED = 256
@@ -22,8 +20,6 @@ def erase_revisions(transaction: Transaction, policy: LogHead, rows: Sequence[Re
         ("revisions", "seq", seqs),
         ("stale", "seq", seqs),
         ("blobs", "root", roots),
-        ("uses", "root", roots),
-        ("use_levels", "root", roots),
     ):
         transaction.query(f"DELETE FROM {table} WHERE policy = ? AND {column} {ANY_OF}", (policy.id, many(values)))
     transaction.run_each(
@@ -69,7 +65,3 @@ def erased_since(db: Executor, policy_id: int, purges: int) -> list[int] | None:
     if all(purge != purges + 1 for purge, _ in rows):
         return None
     return [seq for _, runs in rows for run in json.loads(runs) for seq in range(*run)]
-
-
-def erase_policy(transaction: Transaction, policy_id: int) -> None:
-    clear(transaction, policy_id, POLICY_TABLES)

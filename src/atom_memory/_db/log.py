@@ -1,13 +1,12 @@
 """One policy's append-only log: its head, its revisions, and snapshots of it."""
 
 import secrets
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Collection, Container, Iterable, Iterator, Sequence
+from enum import IntEnum
 from typing import Any, Literal, NamedTuple
 
-from .._values.atoms import ACTIVE, CORRECTS, RETIRED, SUPERSEDED, Revision, format_ref, not_found, parse_ref
+from .._values.atoms import LinkKind, Revision, State, format_ref, not_found, parse_ref
 from .database import ANY_OF, ANY_TEXT, FOR_UPDATE, SERVER, Executor, Transaction, many
-
-LINK, CORRECTION, CITATION, SUCCESSION = range(4)
 
 _STORED = Revision._fields[:-1]
 _SELECT = (
@@ -15,6 +14,7 @@ _SELECT = (
     " CASE WHEN r.record IS NOT NULL THEN (SELECT at FROM stale s WHERE s.policy = r.policy AND s.seq = r.seq) END"
     " FROM revisions r WHERE r.policy = ?"
 )
+_SELECT_OUTLINES = _SELECT.replace("r.text", "''")
 _INSERT = f"INSERT INTO revisions ({', '.join(_STORED)}, policy) VALUES ({', '.join('?' * (len(_STORED) + 1))})"
 # `root <> seq` lets these use the index of later revisions.
 _LATER = "FROM revisions n WHERE n.policy = {0}.policy AND n.root = {0}.root AND n.root <> n.seq AND n.seq < ?"
@@ -24,6 +24,15 @@ _SCAN = 4096
 
 def weight_of(row: Revision) -> int:
     return 64 + len(row.text.encode()) + len(row.links_json or "")
+
+
+class Pointer(IntEnum):
+    """The ways in which one atom names another. The numbers are stored."""
+
+    LINK = 0
+    CORRECTION = 1
+    CITATION = 2
+    SUCCESSION = 3
 
 
 class LogHead(NamedTuple):
@@ -50,7 +59,7 @@ class LogHead(NamedTuple):
 
 ABSENT = -1
 _SELECT_HEADS = (
-    f"SELECT policy, name, position, committed, weight, purges, vector_serial, use_serial, {SERVER} FROM policies"
+    f"SELECT policy, name, position, committed, weight, purges, vector_serial, use_serial, {SERVER} FROM log_heads"
 )
 
 
@@ -78,7 +87,7 @@ def lock_policy(transaction: Transaction, name: str, *, create: bool = True) -> 
         if not create:
             return LogHead(ABSENT, name)
         transaction.query(
-            "INSERT INTO policies (policy, name) VALUES (?, ?) ON CONFLICT DO NOTHING", (secrets.randbits(31), name)
+            "INSERT INTO log_heads (policy, name) VALUES (?, ?) ON CONFLICT DO NOTHING", (secrets.randbits(31), name)
         )
     policy = LogHead(*rows[0])
     transaction.policy_id = policy.id
@@ -87,7 +96,7 @@ def lock_policy(transaction: Transaction, name: str, *, create: bool = True) -> 
 
 def save_policy(transaction: Transaction, policy: LogHead) -> None:
     transaction.query(
-        "UPDATE policies SET position = ?, committed = ?, weight = ?, purges = ?, vector_serial = ?, use_serial = ?"
+        "UPDATE log_heads SET position = ?, committed = ?, weight = ?, purges = ?, vector_serial = ?, use_serial = ?"
         " WHERE policy = ?",
         (*policy[2:-1], policy.id),
     )
@@ -95,7 +104,7 @@ def save_policy(transaction: Transaction, policy: LogHead) -> None:
 
 def bump(transaction: Transaction, policy: LogHead, counter: Literal["purges", "vector_serial", "use_serial"]) -> int:
     value: int = getattr(policy, counter) + 1
-    transaction.query(f"UPDATE policies SET {counter} = ? WHERE policy = ?", (value, policy.id))
+    transaction.query(f"UPDATE log_heads SET {counter} = ? WHERE policy = ?", (value, policy.id))
     return value
 
 
@@ -111,6 +120,11 @@ class Log:
 
     def rows(self, seqs: Iterable[int]) -> list[Revision]:
         return self._select(f"r.seq {ANY_OF}", many(seqs))
+
+    def outlines(self, seqs: Iterable[int]) -> list[Revision]:
+        """Without their text, of which many large revisions would not fit in memory."""
+        select = f"{_SELECT_OUTLINES} AND r.seq {ANY_OF}"
+        return list(map(Revision._make, self.db.query(select, (self.policy_id, many(seqs)))))
 
     def between(self, start: int, stop: int) -> Iterator[Revision]:
         while start < stop:
@@ -200,14 +214,14 @@ class Log:
         """The atoms of which any revision cites one of these."""
         rows = self.db.query(
             f"SELECT root FROM pointers WHERE policy = ? AND kind = ? AND target {ANY_OF}",
-            (self.policy_id, CITATION, many(targets)),
+            (self.policy_id, Pointer.CITATION, many(targets)),
         )
         return [root for (root,) in rows]
 
     def stale_heads(self, position: int) -> list[int]:
         rows = self.db.query(
             "SELECT r.seq FROM stale s CROSS JOIN revisions r WHERE s.policy = ? AND s.at < ?"
-            f" AND r.policy = s.policy AND r.seq = s.seq AND r.state = {ACTIVE} AND {_IS_HEAD.format('r')}",
+            f" AND r.policy = s.policy AND r.seq = s.seq AND r.state = {State.ACTIVE} AND {_IS_HEAD.format('r')}",
             (self.policy_id, position, position),
         )
         return [seq for (seq,) in rows]
@@ -219,18 +233,29 @@ class Log:
         )
         return [seq for (seq,) in rows]
 
+    def active_heads_among(self, seqs: Iterable[int]) -> list[int]:
+        """The roots of those of these revisions that are their atom's active head."""
+        rows = self.db.query(
+            f"SELECT root FROM revisions r WHERE policy = ? AND seq {ANY_OF} AND state = {State.ACTIVE}"
+            f" AND {_IS_HEAD.format('r')}",
+            (self.policy_id, many(seqs), 2**62),
+        )
+        return [root for (root,) in rows]
+
     def count_unretired(self) -> int:
         """Of revisions. Only a later one can be retired, so this reads little but indexes."""
         [(count,)] = self.db.query(
             "SELECT (SELECT count(*) FROM revisions WHERE policy = ?)"
-            f" - (SELECT count(*) FROM revisions WHERE policy = ? AND root >= 0 AND root <> seq AND state = {RETIRED})",
+            " - (SELECT count(*) FROM revisions WHERE policy = ? AND root >= 0 AND root <> seq"
+            f" AND state = {State.RETIRED})",
             (self.policy_id, self.policy_id),
         )
         return int(count)
 
     def unretired(self, start: int, stop: int) -> list[int]:
         rows = self.db.query(
-            f"SELECT seq FROM revisions WHERE policy = ? AND seq >= ? AND seq < ? AND state <> {RETIRED} ORDER BY seq",
+            "SELECT seq FROM revisions WHERE policy = ? AND seq >= ? AND seq < ?"
+            f" AND state <> {State.RETIRED} ORDER BY seq",
             (self.policy_id, start, stop),
         )
         return [seq for (seq,) in rows]
@@ -250,14 +275,14 @@ class Log:
 
 def pointers_of(row: Revision) -> set[tuple[int, int, str]]:
     """Kind, target and role of everything that a revision points at. Only an active atom's links count."""
-    pointers = {(CITATION, cite.root, "") for cite in row.cites}
+    pointers: set[tuple[int, int, str]] = {(Pointer.CITATION, cite.root, "") for cite in row.cites}
     for link in row.links:
-        if row.state == ACTIVE:
-            pointers.add((LINK, link.root, link.role))
-        if link.kind == CORRECTS and row.state in (ACTIVE, SUPERSEDED):
-            pointers.add((CORRECTION, link.root, ""))
-    if row.state == SUPERSEDED:
-        pointers.add((SUCCESSION, row.extra["successor"], ""))
+        if row.state == State.ACTIVE:
+            pointers.add((Pointer.LINK, link.root, link.role))
+        if link.kind == LinkKind.CORRECTS and row.state in (State.ACTIVE, State.SUPERSEDED):
+            pointers.add((Pointer.CORRECTION, link.root, ""))
+    if row.state == State.SUPERSEDED:
+        pointers.add((Pointer.SUCCESSION, row.extra["successor"], ""))
     return pointers
 
 
@@ -302,7 +327,7 @@ class Snapshot:
         self._rows: dict[int, Revision | None] = {}
         self._heads: dict[int, Revision | None] = {}
         self._found: dict[tuple[int, int], Revision | None] = {}
-        self._ends: dict[int, Revision | None] = {}  # of chains of successors, by root
+        self.chain_ends: dict[int, Revision | None] = {}  # by root, where each chain of successors was found to end
 
     @property
     def end(self) -> int:
@@ -314,7 +339,7 @@ class Snapshot:
         self.staged[place : place + 1] = [row]
         self._rows[row.seq] = self._heads[row.root] = self._staged_heads[row.root] = row
         self._found[row.uid, row.tag] = row
-        self._ends.clear()
+        self.chain_ends.clear()
 
     def rows(self, seqs: Collection[int]) -> dict[int, Revision]:
         if missing := [seq for seq in seqs if seq not in self._rows]:
@@ -380,18 +405,13 @@ class Snapshot:
         ]
         return sorted(found, key=lambda row: row.root)[:limit]
 
-    def is_stale(self, row: Revision) -> bool:
-        return row.stale_at is not None and row.stale_at < self.end and row.state == ACTIVE
-
-    def current(self, row: Revision | None) -> Revision | None:
-        """Follow a head's successors to the end. None if that is retired or purged; it may be stale."""
-        passed = []
-        while row is not None and row.state == SUPERSEDED:
-            passed.append(row.root)
-            row = self._ends[row.root] if row.root in self._ends else self.head(row.extra["successor"])
-        if passed:
-            self._ends.update(dict.fromkeys(passed, row))
-        return row if row is not None and row.state == ACTIVE else None
+    def cited_behind(self, rows: Sequence[Revision], known: Container[int] = ()) -> list[Revision]:
+        """The revisions that these cite, and those that they cite in turn. The walk stops at the `known` seqs."""
+        found: dict[int, Revision] = {}
+        while seqs := [seq for row in rows for seq, *_ in row.cites if seq not in found and seq not in known]:
+            found.update(cited := self.rows(seqs))
+            rows = list(cited.values())
+        return list(found.values())
 
     def preload_targets(self, rows: Iterable[Revision]) -> None:
         """Fetch what these revisions link to and cite, in two queries instead of one for each."""

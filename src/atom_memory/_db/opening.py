@@ -5,6 +5,7 @@ import os
 from .._values.checks import is_address
 from .._values.errors import InvalidInput
 from .database import Database
+from .schema import Schema
 from .sqlite import SQLite
 
 Target = str | os.PathLike[str]
@@ -19,14 +20,14 @@ def check_target(target: Target) -> str:
     return name
 
 
-def open_database(target: Target, connections: int) -> Database:
+def open_database(target: Target, connections: int, schema: Schema) -> Database:
     name = check_target(target)
     if name.startswith(("postgresql://", "postgres://")):
         try:
             from .postgres import Postgres
         except ModuleNotFoundError as error:
             raise InvalidInput(f"PostgreSQL needs {error.name}. In a clone, run: pip install '.[postgres]'") from error
-        return Postgres(name, connections)
+        return Postgres(name, connections, schema)
     if is_address(name):
         raise InvalidInput("The store is the path of a SQLite file, or a string that starts with postgresql://.")
-    return SQLite(name)
+    return SQLite(name, schema)

@@ -21,8 +21,8 @@ from .._values.forks import ForkAware
 from . import schema
 from .copying import copy_store
 from .database import LOCK_WAIT, DuplicateKey, closed
-from .postgres_dialect import NAMESPACE, SCHEMA, UNMEASURED, as_copy, translate
-from .schema import APPLICATION_ID, upgrades
+from .postgres_dialect import NAMESPACE, as_copy, creation, translate, unmeasured
+from .schema import APPLICATION_ID, Schema, upgrades
 from .sqlite import SQLite
 
 _DEFAULTS = {
@@ -147,7 +147,8 @@ class Connection:
 class Postgres(ForkAware):
     """Every commit is durable, since a lost one would take back a serial that other machines have seen."""
 
-    def __init__(self, url: str, connections: int) -> None:
+    def __init__(self, url: str, connections: int, tables: Schema) -> None:
+        self.schema, self.was_migrated = tables, False
         parameters, self.location = parse_url(url)
         self._parameters, self._connections = {**parameters, **_CONNECTING}, connections
         self._pools: dict[int, ConnectionPool[Any]] = {}
@@ -179,17 +180,18 @@ class Postgres(ForkAware):
                 if not connection.query("SELECT 1 FROM pg_namespace WHERE nspname = ?", (NAMESPACE,)):
                     connection.query(f"CREATE SCHEMA {NAMESPACE}")
                 connection.query(f"{statements}; UPDATE format SET version = {schema.FORMAT_VERSION}")
+                self.was_migrated = True
             connection.query("COMMIT")
 
     def _preparation(self, connection: Connection) -> str:
         """The statements that make the database current."""
         tables = connection.query("SELECT tablename FROM pg_tables WHERE schemaname = ?", (NAMESPACE,))
         if not tables:
-            return SCHEMA
+            return creation(self.schema)
         if ("format",) not in tables:
             raise StorageError(f"The schema {NAMESPACE} of {self.location} is another program's. Use another database.")
         steps = upgrades(connection.query("SELECT coalesce(max(version), 0) FROM format")[0][0], self.location)
-        return steps and f"{steps}; {UNMEASURED}"
+        return steps and f"{steps}; {unmeasured(self.schema)}"
 
     def _pool(self) -> ConnectionPool[Any]:
         """One for each process: a forked child must leave its parent's sockets alone."""
@@ -294,7 +296,7 @@ class Postgres(ForkAware):
             yield self._start(stack, b"BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY")[0]
 
     def copy_to(self, path: Path) -> None:
-        with closing(SQLite(str(path))) as target:
+        with closing(SQLite(str(path), self.schema)) as target:
             copy_store(self, target, None)
 
     def damage(self) -> list[str]:

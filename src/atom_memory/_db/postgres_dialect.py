@@ -7,9 +7,8 @@ import re
 from functools import lru_cache
 from itertools import count
 
-from .database import ANY_OF, ANY_TEXT, FOR_UPDATE, SERVER, SHORTENED_DIGEST, SKIP_LOCKED
-from .schema import CREDENTIALS, FORMAT_VERSION, POLICY_TABLES
-from .schema import SCHEMA as SHARED_SCHEMA
+from .database import ANY_OF, ANY_TEXT, FOR_UPDATE, SERVER, SKIP_LOCKED
+from .schema import CREDENTIALS, FORMAT_VERSION, REFUSE_OLD_RELEASE, SHORTENED_DIGEST, UPGRADED, Schema
 
 NAMESPACE = "atom_memory"
 
@@ -21,6 +20,7 @@ _SPELLINGS = {
     SKIP_LOCKED: "FOR UPDATE SKIP LOCKED",
     SERVER: "(extract(epoch FROM pg_postmaster_start_time()) * 1000000)::bigint",
     SHORTENED_DIGEST: "('x' || substr(digest, 1, 15))::bit(60)::bigint",
+    REFUSE_OLD_RELEASE: f"'{UPGRADED}'::text::boolean",
     "instr(": "strpos(",
     " WITHOUT ROWID": "",
     " BLOB": " BYTEA",
@@ -30,8 +30,8 @@ _SPELLINGS = {
     "(policy, thread, message_id)": "(policy, message_id, md5(thread))",
 }
 _THREAD = re.compile(r"r\.thread = (\$\d+)")
-_TABLES = [*POLICY_TABLES, "credentials", "commits", "format", "migrating"]
-_TABLE = re.compile(rf"\b(FROM|INTO|JOIN|ON|TABLE|UPDATE) ({'|'.join(_TABLES)})\b")
+# Any name in such a place is one of our tables, unless it is the server's own, a function or qualified already.
+_TABLE = re.compile(r"\b(FROM|INTO|JOIN|ON|TABLE|UPDATE|VIEW) (?!pg_)([a-z_]+)\b(?![(.])")
 _PLAIN_INSERT = re.compile(r"INSERT INTO (\w+(?: \([^)]*\))?) VALUES \([?, ]*\)")
 
 
@@ -51,16 +51,22 @@ def as_copy(sql: str) -> bytes | None:
     return f"COPY {NAMESPACE}.{match[1]} FROM STDIN".encode() if match else None
 
 
-# With statistics on `policy`, the planner expects one row of a policy that is new since the last ANALYZE, and
-# then reads all of that policy to find any one key. Those on text would keep samples of what is purged.
-UNMEASURED = "".join(
-    f"ALTER TABLE {name} ALTER {column} SET STATISTICS 0;"
-    for name, table in POLICY_TABLES.items()
-    for column in ("policy", *table.texts)
-)
+def unmeasured(schema: Schema) -> str:
+    """Turns the planner's statistics off for two kinds of column.
 
-SCHEMA = f"""
-{SHARED_SCHEMA}
+    With statistics on `policy`, it expects one row of a policy that is new since the last ANALYZE, and then reads all
+    of that policy to find any one key. Those on text would keep samples of what is purged.
+    """
+    return "".join(
+        f"ALTER TABLE {name} ALTER {column} SET STATISTICS 0;"
+        for name, table in schema.tables.items()
+        for column in ("policy", *table.texts)
+    )
+
+
+def creation(schema: Schema) -> str:
+    return f"""
+{schema.statements}
 {CREDENTIALS};
 CREATE TABLE commits (
     policy BIGINT NOT NULL, minute BIGINT NOT NULL, id BIGINT NOT NULL, committed BOOLEAN NOT NULL,
@@ -68,7 +74,7 @@ CREATE TABLE commits (
 );
 CREATE TABLE format (version INTEGER NOT NULL);
 INSERT INTO format VALUES ({FORMAT_VERSION});
-{UNMEASURED}
+{unmeasured(schema)}
 ALTER TABLE commits ALTER policy SET STATISTICS 0;
 ALTER TABLE vectors ALTER data SET STORAGE EXTERNAL;
 ALTER TABLE segments ALTER data SET STORAGE EXTERNAL;

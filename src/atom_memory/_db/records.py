@@ -5,9 +5,11 @@ import struct
 from collections.abc import Iterable, Iterator, Mapping
 from typing import NamedTuple
 
+from .._values.atoms import Revision
 from .._values.checks import to_json
 from .._values.inputs import Basis, InputToken, Watch
 from .database import ANY_OF, Executor, Transaction, many
+from .log import Snapshot
 from .tables import scan
 
 _INPUT = struct.Struct("<IB")
@@ -99,3 +101,9 @@ def mark_stale(transaction: Transaction, policy_id: int, at: int, causes: Mappin
         "INSERT INTO stale VALUES (?, ?, ?, ?) ON CONFLICT DO NOTHING",
         [(policy_id, seq, at, cause) for seq, cause in causes.items()],
     )
+
+
+def inputs_of(snapshot: Snapshot, rows: list[Revision]) -> list[Revision]:
+    """All that was in view when these revisions were generated."""
+    records = Records(snapshot.log.db, snapshot.policy.id).read({row.record for row in rows if row.record is not None})
+    return list(snapshot.rows([seq for record in records for seq, _ in record.inputs]).values())

@@ -7,11 +7,11 @@ from pathlib import Path
 import apsw
 
 from .._values.errors import InvalidInput, StorageError
-from . import credentials
+from . import credentials, tables
 from .copying import copy_policy
 from .database import Database
-from .erasing import erase_policy
 from .log import all_policies, lock_policy
+from .schema import Schema
 from .sqlite import SQLite
 from .sqlite_stamp import ForeignLog
 
@@ -28,22 +28,22 @@ def replace_contents(source: Database, target: Database, replace: bool) -> None:
                 f"{target.location} has been used. Nothing was restored. To erase all that it holds, {HOW_TO_REPLACE}."
             )
         for policy in old:
-            erase_policy(transaction, policy.id)
+            tables.clear(transaction, policy.id, target.schema.tables)
         for digest, _, _ in tokens:
             credentials.remove(transaction, digest)
         for policy in all_policies(still):
             place = lock_policy(transaction, policy.name)
             if place.is_used:
                 raise StorageError(f"The policy {policy.name!r} was written to meanwhile. Restore the backup again.")
-            copy_policy(still, policy, transaction, place.id)
+            copy_policy(source.schema, still, policy, transaction, place.id)
         for credential in credentials.every(still):
             credentials.add(transaction, *credential)
 
 
-def damage_of(file: Path) -> str | None:
+def damage_of(file: Path, schema: Schema) -> str | None:
     """Why no transaction can mend this store. A file that is not ours to replace raises."""
     try:
-        with closing(SQLite(str(file))) as store:
+        with closing(SQLite(str(file), schema)) as store:
             return f"{file} is damaged." if store.damage() else None
     except ForeignLog:
         return f"{file} has the log of another file beside it."

@@ -1,17 +1,23 @@
-"""The tables. Apart from the credentials, every key starts with the policy."""
+"""The tables, and the migrations of older ones. Apart from the credentials, every key starts with the policy."""
 
 import re
 from typing import NamedTuple
 
 from .._values.errors import StorageError
-from .database import SHORTENED_DIGEST
 
 APPLICATION_ID = int.from_bytes(b"Atom")
 FORMAT_VERSION = 2
 
+# Fragments of the migrations that `postgres_dialect` replaces.
+# The first 15 hexadecimal digits of the column `digest`, as a number.
+SHORTENED_DIGEST = "json_extract('0x' || substr(digest, 1, 15), '$')"
+# A condition that fails with this message when it is evaluated.
+UPGRADED = "A newer atom-memory has upgraded this store. Restart this program with that release."
+REFUSE_OLD_RELEASE = f"json_extract('{{}}', '{UPGRADED}')"
+
 # Tables with small rows are WITHOUT ROWID, which stores them once instead of twice.
-SCHEMA = """
-CREATE TABLE policies (
+_CORE = """
+CREATE TABLE log_heads (
     policy BIGINT NOT NULL,
     name TEXT NOT NULL UNIQUE,
     position BIGINT NOT NULL DEFAULT 0,
@@ -86,37 +92,6 @@ CREATE TABLE erasures (
     PRIMARY KEY (policy, purge)
 );
 
-CREATE TABLE uses (
-    policy BIGINT NOT NULL, root BIGINT NOT NULL, event BLOB NOT NULL,
-    PRIMARY KEY (policy, root, event)
-) WITHOUT ROWID;
-
-CREATE TABLE use_levels (
-    policy BIGINT NOT NULL, root BIGINT NOT NULL, subject TEXT NOT NULL,
-    serial BIGINT NOT NULL DEFAULT 1, level DOUBLE PRECISION NOT NULL, time BIGINT NOT NULL,
-    PRIMARY KEY (policy, root, subject)
-) WITHOUT ROWID;
-CREATE INDEX use_feed ON use_levels (policy, serial);
-
-CREATE TABLE periods (
-    policy BIGINT NOT NULL, period BIGINT NOT NULL,
-    step INTEGER NOT NULL DEFAULT 0, requeues INTEGER NOT NULL DEFAULT 0, failure TEXT,
-    worker TEXT, lease_until BIGINT NOT NULL DEFAULT 0, consolidating INTEGER NOT NULL DEFAULT 0,
-    PRIMARY KEY (policy, period)
-);
-CREATE INDEX unfinished_periods ON periods (policy, period, step) WHERE step < 3;
-
-CREATE TABLE period_atoms (
-    policy BIGINT NOT NULL, period BIGINT NOT NULL, role INTEGER NOT NULL, root BIGINT NOT NULL,
-    PRIMARY KEY (policy, period, role, root)
-) WITHOUT ROWID;
-CREATE INDEX periods_by_atom ON period_atoms (policy, root);
-
-CREATE TABLE checkpoints (
-    policy BIGINT NOT NULL, period BIGINT NOT NULL, seqs TEXT NOT NULL, data TEXT NOT NULL,
-    PRIMARY KEY (policy, period)
-);
-
 CREATE TABLE segments (
     policy BIGINT NOT NULL, start BIGINT NOT NULL, stop BIGINT NOT NULL, data BLOB NOT NULL,
     PRIMARY KEY (policy, start)
@@ -143,7 +118,15 @@ CREDENTIALS = (
 
 # By the version that they lead to, in the same SQL as the tables above.
 MIGRATIONS: dict[int, str] = {
+    # Every call of the release before reads `policies` first. In its place is a view that fails with a message, so a
+    # process of that release which still has the store open can neither misread nor damage it.
     2: f"""
+ALTER TABLE policies RENAME TO log_heads;
+CREATE VIEW policies AS SELECT * FROM log_heads WHERE {REFUSE_OLD_RELEASE};
+CREATE TABLE queue_marks (
+    policy BIGINT NOT NULL, start BIGINT NOT NULL,
+    PRIMARY KEY (policy)
+) WITHOUT ROWID;
 DELETE FROM segments;
 DELETE FROM erasures;
 DELETE FROM vectors WHERE filled = 0;
@@ -178,10 +161,17 @@ def _table(definition: str, key: str) -> Table:
     return Table(list(dict.fromkeys(keys + others)), len(keys), re.findall(r"(\w+) (?:TEXT|BLOB)", definition))
 
 
-POLICY_TABLES = {
-    name: _table(definition, key)
-    for name, definition, key in re.findall(r"CREATE TABLE (\w+) \((.*?)PRIMARY KEY \((.*?)\)", SCHEMA, re.DOTALL)
-}
+def tables_of(statements: str) -> dict[str, Table]:
+    found = re.findall(r"CREATE TABLE (\w+) \((.*?)PRIMARY KEY \((.*?)\)", statements, re.DOTALL)
+    return {name: _table(definition, key) for name, definition, key in found}
+
+
+class Schema:
+    """The tables above and those of the log's followers. Copying or erasing a policy goes through all of `tables`."""
+
+    def __init__(self, *of_followers: str) -> None:
+        self.statements = "".join([_CORE, *of_followers])
+        self.tables = tables_of(self.statements)
 
 
 def upgrades(version: int, location: str) -> str:

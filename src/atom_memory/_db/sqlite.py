@@ -16,7 +16,7 @@ from .._values.errors import StorageError
 from .._values.forks import ForkAware
 from . import schema, sqlite_stamp
 from .database import LOCK_WAIT, closed
-from .schema import APPLICATION_ID, CREDENTIALS, SCHEMA, upgrades
+from .schema import APPLICATION_ID, CREDENTIALS, Schema, upgrades
 from .sqlite_connection import ADVICE, MEMORY, PAUSE, Connection, File, identity, is_log_empty, translate
 
 FORK_WAIT = 10.0
@@ -138,7 +138,8 @@ class Pool(ForkAware):
 class SQLite:
     """A file in write-ahead mode behind a pool of connections, or one connection to memory."""
 
-    def __init__(self, target: str) -> None:
+    def __init__(self, target: str, tables: Schema) -> None:
+        self.schema, self.was_migrated = tables, False
         self.location = target if target == MEMORY else _create_private(Path(target))
         self._pool = Pool(self.location)
         self._has_written = target == MEMORY
@@ -155,6 +156,7 @@ class SQLite:
             with self._transaction(durable=True) as transaction:
                 if statements := self._preparation(transaction):
                     transaction.query(f"{statements}; PRAGMA user_version={schema.FORMAT_VERSION}")
+                    self.was_migrated = True
             # The file itself needs its first stamp, by which its logs are known from now on.
             self._has_written = self._truncate_log(wait=False)
         with self._connection() as connection:
@@ -168,7 +170,9 @@ class SQLite:
             " (SELECT count(*) FROM sqlite_schema WHERE name = 'stamp') FROM pragma_application_id, pragma_user_version"
         )
         if (application, version, tables) == (0, 0, 0):
-            statements = f"{SCHEMA} {CREDENTIALS}; {_UNSCRUBBED}; PRAGMA application_id={APPLICATION_ID}"
+            statements = (
+                f"{self.schema.statements} {CREDENTIALS}; {_UNSCRUBBED}; PRAGMA application_id={APPLICATION_ID}"
+            )
         elif application != APPLICATION_ID:
             raise StorageError(f"{self.location} is a database of another program. Choose another path.")
         else:

@@ -70,17 +70,22 @@ def _is_foreign(path: Path, log: Path) -> bool:
 
 def _fits(path: Path, file: apsw.Connection) -> bool:
     """Format version 1 and other programs write no stamps, so their log is judged by what it would make of the file."""
-    policies = "SELECT policy, position FROM policies"
-    before = _rows(file, policies) or []
+    before = _positions(file)
     with closing(apsw.Connection(f"{path.as_uri()}?mode=ro", apsw.SQLITE_OPEN_READONLY | apsw.SQLITE_OPEN_URI)) as both:
         both.config(apsw.SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, 1)
         both.set_busy_timeout(60_000)
         if not _is_sound(both):
             return False
-        after = dict(_rows(both, policies) or [])
+        after = dict(_positions(both))
         # Only a purge takes a policy away, and it stays on record until it has reached the file.
         purging = _rows(both, "SELECT purge FROM unscrubbed")
         return bool(purging) or all(after.get(policy, -1) >= position for policy, position in before)
+
+
+def _positions(connection: apsw.Connection) -> list[tuple[int, int]]:
+    """Format version 1 has them in `policies`."""
+    select = "SELECT policy, position FROM"
+    return _rows(connection, f"{select} log_heads") or _rows(connection, f"{select} policies") or []
 
 
 def _is_sound(connection: apsw.Connection) -> bool:

@@ -14,6 +14,9 @@ def rows_at_once(table: str) -> int:
 
 def scan(db: Executor, policy_id: int, table: str, columns: Sequence[str], key: int) -> Iterator[Any]:
     """In the order of the first `key` columns, which are the table's key."""
+    if not key:
+        yield from db.query(f"SELECT {', '.join(columns)} FROM {table} WHERE policy = ?", (policy_id,))
+        return
     select, order = f"SELECT {', '.join(columns)} FROM {table} WHERE policy = ?", ", ".join(columns[:key])
     limit = f"ORDER BY {order} LIMIT {rows_at_once(table)}"
     rows = db.query(f"{select} {limit}", (policy_id,))

@@ -1,13 +1,19 @@
 """Recorded use: which atoms a subject has found useful, and how much that still raises their rank."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Container, Iterable, Iterator, Mapping, Sequence
 from hashlib import blake2b
-from typing import NamedTuple
+from types import MappingProxyType
+from typing import Any, NamedTuple
 
 from .._db.database import ANY_OF, Executor, Transaction, many
 from .._db.log import LogHead, bump
-from .._values.checks import MICROSECOND
+from .._db.tables import scan
+from .._values.atoms import Revision
+from .._values.checks import MICROSECOND, TIMES
 from .._values.settings import Ranking
+from .follower import SEQ, Exported, Follower
+
+_DIGEST_BYTES = 12
 
 
 class Level(NamedTuple):
@@ -18,17 +24,14 @@ class Level(NamedTuple):
 
 
 def _mark(subject: str) -> bytes:
+    """Follows an event's digest, and tells whose event it is."""
     return blake2b(subject.encode(), digest_size=6).digest()
-
-
-def is_event_of(subject: str, event: bytes) -> bool:
-    return event[12:] == _mark(subject)
 
 
 def add_event(transaction: Transaction, policy_id: int, subject: str, event_id: str, roots: Iterable[int]) -> list[int]:
     """Returns the atoms that this event had not been recorded for."""
     # Format version 1 stored the digest alone.
-    digest = blake2b(f"{subject}\0{event_id}".encode(), digest_size=12).digest()
+    digest = blake2b(f"{subject}\0{event_id}".encode(), digest_size=_DIGEST_BYTES).digest()
     event, roots = digest + _mark(subject), list(roots)
     select = f"SELECT root FROM uses WHERE policy = ? AND root {ANY_OF} AND event = ?"
     known = {root for (root,) in transaction.query(select, (policy_id, many(roots), digest))}
@@ -69,3 +72,43 @@ def faded(level: Level | None, now: int, ranking: Ranking) -> float:
 def raised(level: Level | None, now: int, ranking: Ranking) -> Level:
     """Each use closes half of the gap to the ceiling."""
     return Level((1 + faded(level, now, ranking)) / 2, now)
+
+
+class RecordedUse(Follower):
+    schema = """
+CREATE TABLE uses (
+    policy BIGINT NOT NULL, root BIGINT NOT NULL, event BLOB NOT NULL,
+    PRIMARY KEY (policy, root, event)
+) WITHOUT ROWID;
+
+CREATE TABLE use_levels (
+    policy BIGINT NOT NULL, root BIGINT NOT NULL, subject TEXT NOT NULL,
+    serial BIGINT NOT NULL DEFAULT 1, level DOUBLE PRECISION NOT NULL, time BIGINT NOT NULL,
+    PRIMARY KEY (policy, root, subject)
+) WITHOUT ROWID;
+CREATE INDEX use_feed ON use_levels (policy, serial);
+"""
+    exported = MappingProxyType(
+        {
+            "uses": Exported("use", {"root": SEQ, "event": bytes}),
+            "use_levels": Exported("use_level", {"root": SEQ, "subject": str, "level": (0.0, 1.0), "time": TIMES}),
+        }
+    )
+
+    def on_commit(
+        self, transaction: Transaction, policy_id: int, revised: Sequence[Revision], outdated: Collection[int]
+    ) -> None:
+        """Use belongs to the atom, and outlasts its revisions."""
+
+    def on_purge(self, transaction: Transaction, policy_id: int, rows: Sequence[Revision]) -> None:
+        roots = many({row.root for row in rows})
+        for table in self.exported:
+            transaction.query(f"DELETE FROM {table} WHERE policy = ? AND root {ANY_OF}", (policy_id, roots))
+
+    def may_export(self, table: str, row: Mapping[str, Any], subject: str) -> bool:
+        return bool(row["event"][_DIGEST_BYTES:] == _mark(subject) if table == "uses" else row["subject"] == subject)
+
+    def problems(self, db: Executor, policy_id: int, roots: Container[int]) -> Iterator[str]:
+        for table, second in (("uses", "event"), ("use_levels", "subject")):
+            if any(root not in roots for root, _ in scan(db, policy_id, table, ["root", second], 2)):
+                yield f"the table {table} names an atom that is gone"

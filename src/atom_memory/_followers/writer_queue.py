@@ -1,26 +1,49 @@
 """The Writer's queue: which messages belong to which period, and how far each period has come."""
 
 import json
-from collections.abc import Collection, Iterable, Iterator, Sequence
+import re
+from collections.abc import Collection, Container, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import timedelta
+from enum import IntEnum
 from itertools import groupby
-from typing import Literal, NamedTuple
+from types import MappingProxyType
+from typing import Any, Literal, NamedTuple
 
 from .._db.database import ANY_OF, FOR_UPDATE, SKIP_LOCKED, Executor, Transaction, many
-from .._values.atoms import ACTIVE
+from .._db.log import Log, Snapshot
+from .._db.tables import scan
+from .._rules import standing
+from .._values.atoms import Revision
 from .._values.checks import MICROSECOND, check_count, to_json
 from .._values.errors import InvalidInput
+from .follower import SEQ, Exported, Follower
 
 PeriodStep = Literal["extract", "consolidate", "flush", "done"]
 STEPS: tuple[PeriodStep, ...] = ("extract", "consolidate", "flush", "done")
-EXTRACT, CONSOLIDATE, FLUSH, DONE = range(4)
 
-# What an atom is to a period. An output's role is the step after the one that made it.
 Role = Literal["messages", "extracts", "topics"]
 ROLES: tuple[Role, ...] = ("messages", "extracts", "topics")
-MESSAGE = 0
 
+
+class Step(IntEnum):
+    """What a period needs next, in the order of `STEPS`. The numbers are stored."""
+
+    EXTRACT = 0
+    CONSOLIDATE = 1
+    FLUSH = 2
+    DONE = 3
+
+
+class Member(IntEnum):
+    """What an atom is to a period, in the order of `ROLES`. An output's number is one more than its step's."""
+
+    MESSAGE = 0
+    FACT = 1
+    TOPIC = 2
+
+
+_LIST_OF_SEQS = re.compile(r"^\[([0-9]{1,10}(,[0-9]{1,10})*)?\]$")
 _QUEUED = "SELECT period, step, worker, lease_until, consolidating, failure FROM periods WHERE policy = ?"
 
 
@@ -119,12 +142,12 @@ class Queue:
         self.policy_id = policy_id
 
     def unfinished(self) -> list[Queued]:
-        rows = self.db.query(f"{_QUEUED} AND step < {DONE} ORDER BY period", (self.policy_id,))
+        rows = self.db.query(f"{_QUEUED} AND step < {Step.DONE} ORDER BY period", (self.policy_id,))
         return list(map(Queued._make, rows))
 
     def count_done(self) -> int:
         [(count,)] = self.db.query(
-            f"SELECT count(*) FROM periods WHERE policy = ? AND step = {DONE}", (self.policy_id,)
+            f"SELECT count(*) FROM periods WHERE policy = ? AND step = {Step.DONE}", (self.policy_id,)
         )
         return int(count)
 
@@ -143,14 +166,14 @@ class Queue:
         )
         return [root for (root,) in rows]
 
-    def uncovered(self, start: int, stop: int) -> list[int]:
-        """The ingested atoms among these seqs that are in no period."""
-        rows = self.db.query(
-            "SELECT seq FROM revisions r WHERE policy = ? AND seq >= ? AND seq < ? AND seq = root AND part IS NOT NULL"
-            " AND NOT EXISTS (SELECT 1 FROM period_atoms a WHERE a.policy = r.policy AND a.root = r.root) ORDER BY seq",
-            (self.policy_id, start, stop),
-        )
-        return [seq for (seq,) in rows]
+    def watermark(self) -> int:
+        """Every active message before this seq is in a period, so the search for waiting ones can start here."""
+        rows = self.db.query("SELECT start FROM queue_marks WHERE policy = ?", (self.policy_id,))
+        return int(rows[0][0]) if rows else 0
+
+    def covered_since(self, start: int) -> list[int]:
+        select = f"SELECT root FROM period_atoms WHERE policy = ? AND root >= ? AND role = {Member.MESSAGE}"
+        return [root for (root,) in self.db.query(select, (self.policy_id, start))]
 
     def free_among(self, roots: Iterable[int]) -> list[int]:
         """Those that still exist and that no other worker has put into a period."""
@@ -167,7 +190,7 @@ class Queue:
             f"SELECT period, min(role) FROM period_atoms WHERE policy = ? AND root {ANY_OF} GROUP BY period",
             (self.policy_id, many(roots)),
         )
-        return {period: EXTRACT if role == MESSAGE else CONSOLIDATE for period, role in rows}
+        return {period: Step.EXTRACT if role == Member.MESSAGE else Step.CONSOLIDATE for period, role in rows}
 
     def steps(self, periods: Iterable[int]) -> dict[int, int]:
         return dict(
@@ -177,15 +200,14 @@ class Queue:
             )
         )
 
-    def active_heads_among(self, seqs: Iterable[int]) -> list[int]:
-        """The roots of those of these revisions that are their atom's active head."""
-        rows = self.db.query(
-            f"SELECT root FROM revisions r WHERE policy = ? AND seq {ANY_OF} AND state = {ACTIVE} AND NOT EXISTS"
-            " (SELECT 1 FROM revisions n WHERE n.policy = r.policy AND n.root = r.root AND n.root <> n.seq"
-            " AND n.seq > r.seq)",
-            (self.policy_id, many(seqs)),
-        )
-        return [root for (root,) in rows]
+    def calls_to_redo(self, roots: set[int]) -> tuple[int, int]:
+        """How many extractions and consolidations the Writer would do again if these atoms were purged."""
+        redo = self.steps_to_redo(roots)
+        reached = self.steps(redo)
+        # A period that loses all its messages needs no model, and a step that was still to come is no extra work.
+        left = [p for p, step in redo.items() if step != Step.EXTRACT or set(self.roots(p, Member.MESSAGE)) - roots]
+        extractions = sum(redo[period] == Step.EXTRACT < reached[period] for period in left)
+        return extractions, sum(reached[period] > Step.CONSOLIDATE for period in left)
 
 
 class QueueChanges(Queue):
@@ -212,10 +234,38 @@ class QueueChanges(Queue):
             "SELECT coalesce(max(period), 0) + 1 FROM periods WHERE policy = ?", (self.policy_id,)
         )
         self.db.query("INSERT INTO periods (policy, period) VALUES (?, ?)", (self.policy_id, period))
-        self.add_atoms(period, MESSAGE, roots)
+        self.add_atoms(period, Member.MESSAGE, roots)
         return int(period)
 
+    def raise_watermark(self, snapshot: Snapshot) -> None:
+        """Up to the first active message that is in no period."""
+        start, count = self.watermark(), 1
+        while uncovered := self._uncovered(start, count):
+            if waiting := [root for root, head in snapshot.heads(uncovered).items() if standing.is_active(head)]:
+                break
+            start, count = uncovered[-1] + 1, min(8 * count, 4096)
+        self.db.query(
+            "INSERT INTO queue_marks VALUES (?, ?) ON CONFLICT (policy) DO UPDATE SET start = excluded.start",
+            (self.policy_id, waiting[0] if uncovered else snapshot.position),
+        )
+
+    def _uncovered(self, start: int, count: int) -> list[int]:
+        rows = self.db.query(
+            "SELECT seq FROM revisions r WHERE policy = ? AND seq >= ? AND seq = root AND part IS NOT NULL"
+            " AND NOT EXISTS (SELECT 1 FROM period_atoms a WHERE a.policy = r.policy AND a.root = r.root)"
+            " ORDER BY seq LIMIT ?",
+            (self.policy_id, start, count),
+        )
+        return [seq for (seq,) in rows]
+
+    def lower_watermark(self, roots: Collection[int]) -> None:
+        """These messages are in no period, and may need one."""
+        if roots:
+            update = "UPDATE queue_marks SET start = ? WHERE policy = ? AND start > ?"
+            self.db.query(update, (min(roots), self.policy_id, min(roots)))
+
     def dissolve(self, period: int) -> None:
+        self.lower_watermark(self.roots(period, Member.MESSAGE))
         for table in ("periods", "period_atoms", "checkpoints"):
             self.db.query(f"DELETE FROM {table} WHERE policy = ? AND period = ?", (self.policy_id, period))
 
@@ -233,7 +283,7 @@ class QueueChanges(Queue):
 
     def renew(self, worker: str, until: int) -> None:
         self.db.query(
-            f"UPDATE periods SET lease_until = ? WHERE policy = ? AND step < {DONE} AND worker = ?",
+            f"UPDATE periods SET lease_until = ? WHERE policy = ? AND step < {Step.DONE} AND worker = ?",
             (until, self.policy_id, worker),
         )
 
@@ -262,6 +312,65 @@ class QueueChanges(Queue):
             if not seqs.isdisjoint(json.loads(seen)):
                 self._drop_checkpoint(period)
         self.db.query(
-            f"UPDATE periods SET failure = ? WHERE policy = ? AND step < {DONE} AND failure IS NOT NULL",
+            f"UPDATE periods SET failure = ? WHERE policy = ? AND step < {Step.DONE} AND failure IS NOT NULL",
             ("The reason was erased by a purge. Run the Writer again.", self.policy_id),
         )
+
+
+class WriterQueue(Follower):
+    schema = """
+CREATE TABLE periods (
+    policy BIGINT NOT NULL, period BIGINT NOT NULL,
+    step INTEGER NOT NULL DEFAULT 0, requeues INTEGER NOT NULL DEFAULT 0, failure TEXT,
+    worker TEXT, lease_until BIGINT NOT NULL DEFAULT 0, consolidating INTEGER NOT NULL DEFAULT 0,
+    PRIMARY KEY (policy, period)
+);
+CREATE INDEX unfinished_periods ON periods (policy, period, step) WHERE step < 3;
+
+CREATE TABLE period_atoms (
+    policy BIGINT NOT NULL, period BIGINT NOT NULL, role INTEGER NOT NULL, root BIGINT NOT NULL,
+    PRIMARY KEY (policy, period, role, root)
+) WITHOUT ROWID;
+CREATE INDEX periods_by_atom ON period_atoms (policy, root);
+
+CREATE TABLE checkpoints (
+    policy BIGINT NOT NULL, period BIGINT NOT NULL, seqs TEXT NOT NULL, data TEXT NOT NULL,
+    PRIMARY KEY (policy, period)
+);
+
+CREATE TABLE queue_marks (
+    policy BIGINT NOT NULL, start BIGINT NOT NULL,
+    PRIMARY KEY (policy)
+) WITHOUT ROWID;
+"""
+    exported = MappingProxyType(
+        {
+            "periods": Exported("period", {"period": SEQ, "step": range(len(Step)), "failure": str | None}),
+            "period_atoms": Exported("period_atom", {"period": SEQ, "role": range(len(Member)), "root": SEQ}),
+            "checkpoints": Exported("checkpoint", {"period": SEQ, "seqs": _LIST_OF_SEQS, "data": str}),
+        }
+    )
+
+    def on_commit(
+        self, transaction: Transaction, policy_id: int, revised: Sequence[Revision], outdated: Collection[int]
+    ) -> None:
+        """The Writer does a period again when one of its messages changes, or one of its outputs goes stale."""
+        queue = QueueChanges(transaction, policy_id)
+        if messages := list({row.root for row in revised if row.part is not None}):
+            queue.lower_watermark(queue.free_among(messages))
+        if roots := messages + (Log(transaction, policy_id).active_heads_among(outdated) if outdated else []):
+            queue.requeue(queue.steps_to_redo(roots))
+
+    def on_purge(self, transaction: Transaction, policy_id: int, rows: Sequence[Revision]) -> None:
+        QueueChanges(transaction, policy_id).erase({row.root for row in rows}, {row.seq for row in rows})
+
+    def may_export(self, table: str, row: Mapping[str, Any], subject: str) -> bool:
+        return True
+
+    def problems(self, db: Executor, policy_id: int, roots: Container[int]) -> Iterator[str]:
+        periods = {period for (period,) in scan(db, policy_id, "periods", ["period"], 1)}
+        members = scan(db, policy_id, "period_atoms", ["period", "role", "root"], 3)
+        if any(period not in periods or root not in roots for period, _, root in members):
+            yield "the table period_atoms names a period or an atom that is gone"
+        if any(period not in periods for (period,) in scan(db, policy_id, "checkpoints", ["period"], 1)):
+            yield "the table checkpoints names a period that is gone"

@@ -3,7 +3,6 @@
 from collections.abc import Iterator
 from itertools import islice
 
-from .._archive import exporting
 from .._archive.checking import index_problems, storage_problems
 from .._db import tables
 from .._db.log import all_policies, lock_policy, read_policies
@@ -20,6 +19,7 @@ _MOST_PROBLEMS = 20
 
 def export_lines(store: HostState, binding: Binding) -> Iterator[str]:
     # The archive's models load pydantic, which most programs never need.
+    from .._archive import exporting
 
     subject, names = binding.reading()
     if names[0] != binding.write_policy and len(names) > 1:

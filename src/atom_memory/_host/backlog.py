@@ -12,13 +12,11 @@ import numpy as np
 from .._db.database import Transaction
 from .._db.log import Snapshot, lock_policy
 from .._followers.writer_queue import (
-    DONE,
-    EXTRACT,
-    MESSAGE,
     ROLES,
     STEPS,
     BacklogStatus,
     Failure,
+    Member,
     Period,
     PeriodBounds,
     PeriodStep,
@@ -26,16 +24,18 @@ from .._followers.writer_queue import (
     QueueChanges,
     Queued,
     Role,
+    Step,
     Waiting,
     cut_periods,
 )
-from .._index.arrays import Array
+from .._index.arrays import Array, distinct
+from .._rules import standing
 from .._search.candidates import Scope
-from .._values.atoms import ACTIVE, ORIGINS, RETIRED, Revision
-from .._values.checks import MICROSECOND, check_string
+from .._values.atoms import OriginCode, Revision
+from .._values.checks import MICROSECOND, check_optional, check_string
 from .._values.errors import InvalidInput, LeaseLost, RevisionConflict
 from .._values.results import Page
-from .._values.where import Where, check_where
+from .._values.where import Where
 from .._write.changes import Change, check_change
 from .._write.commit import Stage
 from . import writing
@@ -49,38 +49,53 @@ if TYPE_CHECKING:
     from .memory import Memory
 
 
-def waiting(view: View, roots: Iterable[int], where: Where | None) -> list[Waiting]:
-    """Those of these atoms that are active and match. `view` is of one policy."""
+def _active_heads(scope: Scope, roots: Array) -> Array:
+    """Of those of these atoms that are active and allowed. Both are slots."""
+    heads = scope.frame.head[roots]
+    active: Array = heads[scope.allowed[heads] & standing.are_listed_as("active", scope.index.columns, heads)]
+    return active
+
+
+def _uncovered(scope: Scope, queue: Queue) -> Array:
+    """The slots of the messages that are in no period."""
+    start = queue.watermark()
+    first, columns = scope.slots.before(start), scope.index.columns
+    slots = np.arange(first, max(first, scope.frame.size))
+    wanted = columns["ingested"][slots] & (columns["root"][slots] == slots)
+    covered = scope.slots.of(queue.covered_since(start)) - first
+    wanted[covered[(covered >= 0) & (covered < len(slots))]] = False
+    uncovered: Array = slots[wanted]
+    return uncovered
+
+
+def waiting(view: View, roots: Iterable[int] | Queue, where: Where | None) -> list[Waiting]:
+    """Those of these atoms, or of a queue's uncovered messages, that are active and match. `view` is of one policy."""
     with view.scopes(view.indexes(vectors=False), where) as [scope]:
         columns = scope.index.columns
-        heads = _heads(scope, roots)
-        heads = heads[scope.allowed[heads] & (columns["state"][heads] == ACTIVE)]
+        heads = _active_heads(scope, _uncovered(scope, roots) if isinstance(roots, Queue) else scope.slots.of([*roots]))
         values = (columns["time"][heads], scope.slots.seqs[scope.roots(heads)], columns["thread"][heads])
         return list(map(Waiting, *(column.astype(np.int64).tolist() for column in (*values, columns["size"][heads]))))
 
 
-def _heads(scope: Scope, roots: Iterable[int]) -> Array:
-    heads: Array = scope.frame.head[scope.slots.of(list(roots))]
-    return heads
-
-
-def _count_messages(view: View, roots: Iterable[int], where: Where | None) -> int:
-    passages = [message.root for message in waiting(view, roots, where)]
-    with view.scopes(view.indexes(vectors=False), None) as [scope]:
-        return len(np.unique(scope.index.columns["message"][_heads(scope, passages)]))
+def _count_messages(view: View, roots: list[int], where: Where | None, queue: Queue | None = None) -> int:
+    """With a `queue`, its uncovered messages count too. The passages of one message count once."""
+    with view.scopes(view.indexes(vectors=False), where) as [scope]:
+        slots = scope.slots.of(roots)
+        heads = _active_heads(scope, slots if queue is None else np.concatenate([slots, _uncovered(scope, queue)]))
+        return len(distinct(scope.index.columns["message"][heads]))
 
 
 def backlog_status(view: View, where: Where | None) -> BacklogStatus:
     [policy] = view.policies
-    periods = Queue(view.store.db, policy.id)
-    roots, failures = periods.uncovered(0, policy.position), []
-    for period in periods.unfinished():
-        members = periods.roots(period.id, MESSAGE)
+    queue = Queue(view.store.db, policy.id)
+    roots, failures = [], []
+    for period in queue.unfinished():
+        members = queue.roots(period.id, Member.MESSAGE)
         roots += members
         if period.failure is not None:
             count = _count_messages(view, members, None)
             failures.append(Failure(policy.name, period.id, STEPS[period.step], count, period.failure))
-    return BacklogStatus(policy.name, _count_messages(view, roots, where), periods.count_done(), failures)
+    return BacklogStatus(policy.name, _count_messages(view, roots, where, queue), queue.count_done(), failures)
 
 
 class Backlog:
@@ -99,7 +114,7 @@ class Backlog:
         bounds: PeriodBounds,
         lease: timedelta,
     ) -> None:
-        check_where(where, "where")
+        check_optional(where, "where", Where)
         if not isinstance(lease, timedelta) or lease <= timedelta(0):
             raise InvalidInput("The lease must be a positive timedelta.")
         self.memory = memory
@@ -148,7 +163,7 @@ class Backlog:
         view = self._view()
         periods = self._periods(view)
         unfailed = (queued for queued in periods.unfinished() if queued.failure is None)
-        return any(self._is_selected(view, periods.roots(q.id, MESSAGE)) for q in unfailed) or bool(
+        return any(self._is_selected(view, periods.roots(q.id, Member.MESSAGE)) for q in unfailed) or bool(
             self._cut_uncovered(view)
         )
 
@@ -157,7 +172,7 @@ class Backlog:
         view = self._view()
         periods = self._periods(view)
         for queued in periods.unfinished():
-            if self._is_selected(view, roots := periods.roots(queued.id, MESSAGE)):
+            if self._is_selected(view, roots := periods.roots(queued.id, Member.MESSAGE)):
                 yield STEPS[queued.step], self._page(view, roots)
         for roots in self._cut_uncovered(view):
             yield "extract", self._page(view, roots)
@@ -167,7 +182,7 @@ class Backlog:
         return self._where is None or bool(waiting(view, members, self._where)) or not waiting(view, members, None)
 
     def _cut_uncovered(self, view: View) -> list[list[int]]:
-        messages = waiting(view, self._periods(view).uncovered(0, view.policies[0].position), self._where)
+        messages = waiting(view, self._periods(view), self._where)
         return [[message.root for message in period] for period in cut_periods(messages, self._bounds)]
 
     def take(self, *, retry_failed: bool = True) -> Period | None:
@@ -182,14 +197,16 @@ class Backlog:
             if queued.id in self._taken or (queued.failure and not retry_failed) or self._is_others(queued):
                 continue
             self._taken.add(queued.id)
-            if self._is_selected(view, periods.roots(queued.id, MESSAGE)):
+            if self._is_selected(view, periods.roots(queued.id, Member.MESSAGE)):
                 with self._store.db.write(durable=False) as transaction:
                     if (changes := QueueChanges(transaction, periods.policy_id)).claim(queued):
                         return self._lease_period(changes, queued.id)
         while self._cut:
             with self._changing() as changes:
                 if roots := changes.free_among(self._cut.popleft()):
-                    return self._lease_period(changes, changes.create(roots))
+                    period = changes.create(roots)
+                    changes.raise_watermark(Snapshot(changes.db, lock_policy(changes.db, self.policy)))
+                    return self._lease_period(changes, period)
         return None
 
     def _lease_period(self, changes: QueueChanges, period: int) -> Period:
@@ -201,8 +218,8 @@ class Backlog:
         """A period that failed before it had any output is cut again, if the bounds have been lowered since."""
         periods = self._periods(view)
         for queued in periods.unfinished():
-            if queued.failure and queued.step == EXTRACT and not periods.roots(queued.id, MESSAGE + 1):
-                members = waiting(view, periods.roots(queued.id, MESSAGE), None)
+            if queued.failure and queued.step == Step.EXTRACT and not periods.roots(queued.id, Member.FACT):
+                members = waiting(view, periods.roots(queued.id, Member.MESSAGE), None)
                 if len(list(cut_periods(members, self._bounds))) > 1 and not self._is_others(queued):
                     with self._changing() as changes:
                         if changes.claim(queued):
@@ -249,7 +266,7 @@ class Backlog:
     def commit(self, period: Period, changes: Sequence[Change]) -> None:
         """Commit the outputs of the period's step and move it to the next, in one transaction."""
         store, following = self._store, STEPS.index(period.step) + 1
-        origin = ORIGINS.index("extraction" if period.step == "extract" else "organization")
+        origin = OriginCode.EXTRACTION if period.step == "extract" else OriginCode.ORGANIZATION
 
         def advance(transaction: Transaction, stage: Stage) -> None:
             periods = QueueChanges(transaction, stage.base.policy.id)
@@ -257,8 +274,8 @@ class Backlog:
             if (held.step, held.requeues) != (period.step, period.requeues):
                 raise RevisionConflict("The period was queued again meanwhile. Refresh it and repeat the step.")
             rows = stage.snapshot.staged
-            periods.add_atoms(period.id, following, [row.root for row in rows if row.state == ACTIVE])
-            periods.drop_atoms(row.root for row in rows if row.state == RETIRED)
+            periods.add_atoms(period.id, following, [row.root for row in rows if standing.is_active(row)])
+            periods.drop_atoms(row.root for row in rows if not standing.is_findable(row))
             periods.move(period.id, following)
 
         intents = [check_change(change, store.limits, store.calendar) for change in changes]
@@ -268,7 +285,7 @@ class Backlog:
         """Give its outputs the vectors that a crash or a failing embedder left them without."""
         view = self._view()
         [policy], periods = view.policies, self._periods(view)
-        roots = [root for role in range(MESSAGE + 1, len(ROLES)) for root in periods.roots(period.id, role)]
+        roots = [root for role in (Member.FACT, Member.TOPIC) for root in periods.roots(period.id, role)]
         if self._store.space is not None:
             index_commit(self._store, policy, policy, _active(Snapshot(self._store.db, policy), roots), repeated=True)
 
@@ -279,7 +296,7 @@ class Backlog:
         with self._changing() as changes:
             if self._held(changes, period.id).step != "flush":
                 return False
-            changes.move(period.id, DONE)
+            changes.move(period.id, Step.DONE)
             changes.lease(period.id, None, 0)
             return True
 
@@ -308,4 +325,4 @@ class Backlog:
 
 
 def _active(snapshot: Snapshot, roots: Sequence[int]) -> list[Revision]:
-    return [row for row in snapshot.heads(roots).values() if row.state == ACTIVE]
+    return [row for row in snapshot.heads(roots).values() if standing.is_active(row)]

@@ -12,6 +12,7 @@ from .._db.log import all_policies
 from .._db.opening import Target, check_target, open_database
 from .._db.sqlite import SQLite, copy_backup, create_folder
 from .._db.sqlite_connection import MEMORY, is_log_empty, log_of
+from .._followers import SCHEMA
 from .._values.checks import is_address
 from .._values.errors import InvalidInput, StorageError
 from .files import file_path, partial_file
@@ -40,13 +41,13 @@ def restore_backup(backup: Target, target: Target, *, replace: bool = False) -> 
             copy_backup(source, staged := stack.enter_context(partial_file(place)))
             copy = stack.enter_context(closing(_verified(staged, source)))
             policies = [policy.name for policy in all_policies(copy)]
-            if file and (damage := replacing.damage_of(file)):
+            if file and (damage := replacing.damage_of(file, SCHEMA)):
                 if not replace:
                     raise InvalidInput(f"{damage} To give up all that this store holds, {replacing.HOW_TO_REPLACE}.")
                 copy.close()
                 replacing.replace_file(staged, file)
             else:
-                store = stack.enter_context(closing(open_database(name, 1)))
+                store = stack.enter_context(closing(open_database(name, 1, SCHEMA)))
                 replacing.replace_contents(copy, store, replace)
                 _scrub(store)
             return policies
@@ -68,7 +69,7 @@ def _check_source(source: Path, file: Path | None) -> None:
 def _verified(staged: Path, source: Path) -> SQLite:
     with ExitStack() as on_failure:
         try:
-            copy = on_failure.enter_context(closing(SQLite(str(staged))))
+            copy = on_failure.enter_context(closing(SQLite(str(staged), SCHEMA)))
             problems = copy.damage()
             for policy in () if problems else all_policies(copy):
                 problems += filter(None, [next(storage_problems(copy, policy), None)])

@@ -12,9 +12,11 @@ from .._db.log import all_policies
 from .._db.opening import Target, open_database
 from .._db.sqlite_connection import MEMORY
 from .._embedding import LocalEmbedder
+from .._followers import SCHEMA
+from .._index import upkeep
 from .._index.embedder import CheckedEmbedder
 from .._index.loader import Indexes
-from .._values.atoms import ORIGINS, SOURCE, Origin
+from .._values.atoms import ORIGINS, Origin, OriginCode
 from .._values.checks import Calendar, check_choice, check_name, check_zone, local_now
 from .._values.errors import InvalidInput
 from .._values.results import CheckReport, Regeneration
@@ -72,7 +74,9 @@ class MemoryHost:
         calendar = Calendar(check_zone(timezone), clock or local_now)
         chosen = _default_embedder() if embedder == "default" else embedder
         space = None if chosen is None else CheckedEmbedder(chosen)
-        db = open_database(target, limits.connections)
+        db = open_database(target, limits.connections, SCHEMA)
+        if db.was_migrated:
+            upkeep.save_all_segments(db)
         self._store = HostState(
             db,
             Indexes(db, ranking, space, limits.index_bytes),
@@ -113,7 +117,7 @@ class MemoryHost:
     ) -> Memory:
         """Reads all that the grant allows unless `read_policies` narrows it. `origin` labels an agent's atoms."""
         check_choice(actor, "actor", ("human", "input-adapter", "agent"))
-        origins = ORIGINS[SOURCE + 1 :] if actor == "agent" else ORIGINS[: SOURCE + 1]
+        origins = ORIGINS[OriginCode.SOURCE + 1 :] if actor == "agent" else ORIGINS[: OriginCode.SOURCE + 1]
         origin = check_choice(origin or ("derived" if actor == "agent" else "source"), f"The {actor}'s origin", origins)
         binding = Binding(
             self.authority,
@@ -140,7 +144,7 @@ class MemoryHost:
         Refs, indexes and the Writer's progress carry over, and with the whole store its tokens. Returns the policies.
         """
         names = None if policies is None else check_policies(policies, "policies")
-        with closing(open_database(target, 1)) as other:
+        with closing(open_database(target, 1, SCHEMA)) as other:
             return copy_store(self._store.db, other, names)
 
     def check(self, *, rebuild: bool = False) -> CheckReport:
@@ -165,7 +169,7 @@ def open(target: Target = MEMORY, *, policy: str = "default", **host_options: Un
 
 def _full_rights(policy: str) -> Binding:
     grant = Grant("user", [policy], [policy], can_ingest_source=True, can_purge=True)
-    return Binding(LocalAuthority(), grant, policy, None, "human", SOURCE, is_operator=True)
+    return Binding(LocalAuthority(), grant, policy, None, "human", OriginCode.SOURCE, is_operator=True)
 
 
 def _default_embedder() -> Embedder | None:

@@ -14,10 +14,11 @@ import numpy as np
 from .._db.database import Transaction, closed
 from .._db.log import Log, LogHead, lock_policy, read_policies
 from .._embedding import NotReady, check_ready
-from .._index import upkeep
+from .._index import segments, upkeep
 from .._index.embedder import CheckedEmbedder
 from .._index.upkeep import SPAN, Pending, save_vectors, without_vectors
-from .._values.atoms import ACTIVE, RETIRED, Revision
+from .._rules import standing
+from .._values.atoms import Revision
 from .._values.errors import EmbedderError, StorageError
 from .._values.results import IndexReport, IndexState, Status
 from .leases import Claims, first_claimed
@@ -95,7 +96,7 @@ def embed_unclaimed(
 
 
 def _by_span(rows: Iterable[Revision]) -> list[list[Revision]]:
-    wanted = sorted((row for row in rows if row.state != RETIRED), key=lambda row: row.seq)
+    wanted = sorted((row for row in rows if standing.is_findable(row)), key=lambda row: row.seq)
     return [list(span) for _, span in groupby(wanted, lambda row: row.seq // SPAN)]
 
 
@@ -121,8 +122,9 @@ def index_commit(
     space, spans, saved = store.space, _by_span(rows), 0
     try:
         with nullcontext() if claims is None else claims.kept(renewing=len(rows) > FEW):
-            if upkeep.segment_is_due(before, after):
+            if before.weight // segments.SEGMENT_WEIGHT != after.weight // segments.SEGMENT_WEIGHT:
                 upkeep.save_segments(store.db, after)
+                store.recovered("storage")
             if space is not None and repeated:
                 lacking = set(upkeep.without_vectors(store.db, after, space, [row.seq for row in rows]))
                 spans = _by_span(row for row in rows if row.seq in lacking)
@@ -134,7 +136,8 @@ def index_commit(
                     else:
                         seqs = not_lately_rejected(store, after, [row.seq for row in span])
                         saved += embed_unclaimed(store, space, after, seqs, SPAN)[0]
-        store.recovered("storage")
+        if saved:
+            store.recovered("storage")
     except EmbedderError as error:
         store.warn(error, "embedder")
     except StorageError as error:
@@ -254,7 +257,7 @@ def status_of(store: HostState, policy: LogHead) -> Status:
     index = store.indexes.caught_up(policy, vectors=False)
     with index.lock:
         position, size = index.position, index.slots.size
-        atoms = np.count_nonzero(index.frame.live[:size] & (index.columns["state"][:size] == ACTIVE))
+        atoms = np.count_nonzero(index.frame.live[:size] & standing.are_listed_as("active", index.columns, slice(size)))
         revisions = np.count_nonzero(index.columns["present"][:size])
     pending = 0 if store.space is None else Pending(store.db, policy, store.space).count
     stale = len(Log(store.db, policy.id).stale_heads(position))

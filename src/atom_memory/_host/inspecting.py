@@ -6,10 +6,11 @@ from itertools import islice
 from typing import Literal, TypedDict
 
 from .._db.blobs import Contents
-from .._db.log import LINK, Snapshot
+from .._db.log import Pointer, Snapshot
+from .._rules import standing
 from .._rules.standing import present_all, stale_cause
 from .._rules.succession import Compose, Reached, Step, check_plan, compose, retained
-from .._values.atoms import RETIRED, Revision
+from .._values.atoms import Revision
 from .._values.checks import check_choice, check_count, check_list, check_name
 from .._values.errors import InvalidInput
 from .._values.inputs import Shown, Watch
@@ -43,7 +44,7 @@ class Walk:
                 if (distance, row.root) > resume:
                     yield Reached(row.seq, distance, steps)
             seen |= level.keys()
-            frontier = {root: row for root, row in level.items() if row.state != RETIRED}
+            frontier = {root: row for root, row in level.items() if standing.is_findable(row)}
             if not frontier:
                 return
 
@@ -84,7 +85,7 @@ class Walk:
 
     def _incoming(self, frontier: dict[int, Revision], after: int, batch: int) -> Iterator[Revision]:
         while self._direction != "out" and (
-            rows := self._snapshot.pointing_at(LINK, frontier, roles=self._roles, after=after, limit=batch)
+            rows := self._snapshot.pointing_at(Pointer.LINK, frontier, roles=self._roles, after=after, limit=batch)
         ):
             yield from rows
             after, batch = rows[-1].root, batch * 4

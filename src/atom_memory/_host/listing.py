@@ -10,18 +10,18 @@ from .._db.log import Snapshot
 from .._index.arrays import NONE
 from .._index.filters import matching
 from .._index.loader import PolicyIndex
+from .._rules import standing
 from .._rules.standing import derived_state, present, present_all
-from .._values.atoms import ACTIVE, RETIRED, SUPERSEDED, Atom, Revision
-from .._values.checks import check_choice, check_count
+from .._values.atoms import Atom, Revision
+from .._values.checks import check_choice, check_count, check_optional
 from .._values.inputs import Shown
 from .._values.results import Diagnostics, Page
-from .._values.where import Where, check_where
+from .._values.where import Where
 from .cursors import read_cursor, write_cursor
 from .reading import receipt_for
 from .rights import View
 
-ListedState = Literal["active", "stale", "retired", "superseded"]
-_STORED = {"active": ACTIVE, "stale": ACTIVE, "retired": RETIRED, "superseded": SUPERSEDED}
+ListedState = standing.ListedState
 
 
 def list_atoms(
@@ -34,10 +34,10 @@ def list_atoms(
     newest_first: bool,
 ) -> Page:
     check_count(limit, "limit", 1, view.store.limits.page)
-    check_choice(state, "state", _STORED)
+    check_choice(state, "state", standing.LISTED)
     identity, width = ("list", view.names, where, state, as_of, newest_first), len(view.policies)
     *positions, first_place, first = [0, 0] if cursor is None else read_cursor(identity, cursor, width + 2)
-    check_where(where, "where")
+    check_optional(where, "where", Where)
     with view.held(view.indexes(vectors=False), as_of, positions or None) as held:
         heads = [
             _heads(
@@ -53,8 +53,8 @@ def list_atoms(
     for place in range(first_place, width):
         snapshot = snapshots[place]
         rows = list(snapshot.rows([seq for _, seq in heads[place][:room]]).values())
-        stale += [row.ref for row in rows if snapshot.is_stale(row)]
-        rows = [row for row in rows if snapshot.is_stale(row) == (state == "stale")]
+        stale += [row.ref for row in rows if standing.is_stale(snapshot, row)]
+        rows = [row for row in rows if standing.is_stale(snapshot, row) == (state == "stale")]
         items += present_all(snapshot, rows, view.store.calendar)
         shown += [(place, row) for row in rows]
         if len(heads[place]) > room:
@@ -121,7 +121,7 @@ def _heads(
         places = np.arange(ahead.start, ahead.start + ahead.step * min(length, len(ahead)), ahead.step)
         ahead, length = ahead[length:], length * 8
         heads = frame.head[columns["root"][places] if newest_first else places]
-        kept = (heads == places if newest_first else heads != NONE) & (columns["state"][heads] == _STORED[state])
+        kept = (heads == places if newest_first else heads != NONE) & standing.are_listed_as(state, columns, heads)
         places, heads = places[kept], heads[kept]
         kept = matching(index, snapshot, where or Where(), view.store.calendar, heads)
         if state == "stale":

@@ -9,9 +9,10 @@ from datetime import datetime, timedelta
 from typing import Literal, Self, Unpack
 
 from .._db.opening import Target
+from .._db.records import inputs_of
 from .._followers.writer_queue import PeriodBounds
-from .._rules.lineage import check_basis, digest_payload, make_token
-from .._rules.standing import cited_sources, inputs_of, present_all
+from .._rules.lineage import check_basis, cited_sources, digest_payload, make_token
+from .._rules.standing import present_all
 from .._values.atoms import ORIGINS, Atom
 from .._values.checks import check_count, check_list
 from .._values.errors import InvalidInput

@@ -5,9 +5,10 @@ from dataclasses import replace
 
 import numpy as np
 
-from .._db import erasing, tombstones
+from .._db import erasing, tables, tombstones
 from .._db.log import ABSENT, Log, LogHead, Snapshot, lock_policy, read_policies
-from .._followers.writer_queue import CONSOLIDATE, EXTRACT, MESSAGE, Queue, QueueChanges
+from .._followers import FOLLOWERS
+from .._followers.writer_queue import Queue
 from .._index import upkeep
 from .._index.filters import matching
 from .._rules.forgetting import blocked_by_purge, doomed, spanning
@@ -17,7 +18,7 @@ from .._values.errors import ErasurePending
 from .._values.results import PurgeReport
 from .._values.where import Where, check_purge_filter
 from .api_keys import drop_policy_from_tokens
-from .rights import Binding
+from .rights import Binding, View
 from .state import HostState
 
 
@@ -30,9 +31,7 @@ def purge(store: HostState, binding: Binding, target: str | Sequence[str] | Wher
         check_purge_filter(target)
         roots, (threads, ids) = _matching_roots(store, selected_in, target), _named_messages(target, name)
     else:
-        snapshot = Snapshot(store.db, selected_in)
-        snapshot.preload_refs(refs := check_list(target, "What to purge"))
-        roots = {snapshot.require(ref).root for ref in refs}
+        roots = {root for _, root in View(store, "", [selected_in]).roots_of(check_list(target, "What to purge"))}
     if dry_run:
         return _report(Queue(store.db, selected_in.id), doomed(Log(store.db, selected_in.id), roots), dry_run)
 
@@ -41,11 +40,11 @@ def purge(store: HostState, binding: Binding, target: str | Sequence[str] | Wher
         with store.db.write(name, erasing=True) as transaction:
             policy = lock_policy(transaction, name)
             rows = doomed(Log(transaction, policy.id), roots if policy.id == selected_in.id else ())
-            periods = QueueChanges(transaction, policy.id)
-            report = _report(periods, rows, dry_run)
-            periods.erase({row.root for row in rows}, {row.seq for row in rows})
+            report = _report(Queue(transaction, policy.id), rows, dry_run)
+            for follower in FOLLOWERS:
+                follower.on_purge(transaction, policy.id, rows)
+            tombstones.block(transaction, policy.id, blocked_by_purge(Log(transaction, policy.id), rows))
             erasing.erase_revisions(transaction, policy, rows)
-            tombstones.block(transaction, policy.id, {name for row in rows for name in blocked_by_purge(row)})
             tombstones.block_pairs(transaction, policy.id, threads, ids)
             upkeep.erase(transaction, policy, [row.seq for row in rows])
     return _scrubbed(store, report)
@@ -82,21 +81,15 @@ def purge_policy(store: HostState, binding: Binding, dry_run: bool) -> PurgeRepo
         policy = lock_policy(transaction, name, create=False)
         refs = Log(transaction, policy.id).all_refs()
         if policy.id != ABSENT:
-            erasing.erase_policy(transaction, policy.id)
+            tables.clear(transaction, policy.id, store.db.schema.tables)
         drop_policy_from_tokens(transaction, name)
     store.indexes.forget(name)
     return _scrubbed(store, PurgeReport(refs, dry_run))
 
 
-def _report(periods: Queue, rows: Sequence[Revision], dry_run: bool) -> PurgeReport:
+def _report(queue: Queue, rows: Sequence[Revision], dry_run: bool) -> PurgeReport:
     heads = {row.root: row for row in rows}
-    redo = periods.steps_to_redo(heads)
-    reached = periods.steps(redo)
-    # A period that loses all its messages needs no model, and a step that was still to come is no extra work.
-    left = [p for p, step in redo.items() if step != EXTRACT or not heads.keys() >= set(periods.roots(p, MESSAGE))]
-    extractions = sum(redo[period] == EXTRACT < reached[period] for period in left)
-    consolidations = sum(reached[period] > CONSOLIDATE for period in left)
-    return PurgeReport([head.ref for head in heads.values()], dry_run, extractions, consolidations)
+    return PurgeReport([head.ref for head in heads.values()], dry_run, *queue.calls_to_redo(set(heads)))
 
 
 def _scrubbed(store: HostState, report: PurgeReport) -> PurgeReport:

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from datetime import datetime
 from typing import TypedDict
 
@@ -13,17 +13,18 @@ from .._context.packing import Packer, Regenerate
 from .._context.rendering import Renderer
 from .._db.log import Snapshot
 from .._embedding import check_ready
+from .._rules import standing
 from .._rules.lineage import current_inputs
 from .._rules.standing import Key, derived_state, present, present_all
 from .._search.candidates import Scope
 from .._search.query import parse_query
 from .._search.scoring import Hit, Ranked, rank, rerank, resolve
 from .._values.atoms import Atom, Revision
-from .._values.checks import check_count, check_name, check_string, check_text
+from .._values.checks import check_count, check_name, check_optional, check_string, check_text
 from .._values.errors import EmbedderError, InvalidInput
 from .._values.inputs import Receipt, Shown
 from .._values.results import Diagnostics, IndexState, Page, Recall, Regeneration
-from .._values.where import Where, check_where
+from .._values.where import Where
 from .cursors import read_cursor, write_cursor
 from .indexing import require_model
 from .rights import View
@@ -42,12 +43,15 @@ def _regenerator(store: HostState, warnings: list[str]) -> Regenerate | None:
     if generator is None:
         return None
 
-    def regenerate(snapshot: Snapshot, stale: Revision, tokens: int) -> tuple[str, list[Revision]] | None:
+    def regenerate(scope: Scope, stale: Revision, tokens: int) -> tuple[str, list[Revision]] | None:
         nonlocal calls
-        if calls == _CALLS_IN_A_READ or not (inputs := current_inputs(snapshot, stale)):
+        if calls == _CALLS_IN_A_READ:
+            return None
+        # What the caller's filters keep out of a context must not come in through generated text.
+        if not (inputs := list(filter(scope.allows, current_inputs(scope.snapshot, stale)))):
             return None
         calls += 1
-        previous, *atoms = present_all(snapshot, [stale, *inputs], store.calendar)
+        previous, *atoms = present_all(scope.snapshot, [stale, *inputs], store.calendar)
         try:
             text = generator(Regeneration(previous, atoms, tokens))
             text = check_text(text, "The generated text", store.limits.text_bytes)
@@ -190,7 +194,7 @@ def _next_page(
             if len(found) == limit:
                 return found, stale, True
             passed[hit.scope, row.seq] = None
-            if scopes[hit.scope].snapshot.is_stale(row):
+            if standing.is_stale(scopes[hit.scope].snapshot, row):
                 stale.append(row)
             else:
                 found.append((hit, row))
@@ -207,7 +211,7 @@ def read(
 ) -> Recall:
     store = view.store
     check_count(tokens, "tokens", 0)
-    check_where(pinned, "pinned")
+    check_optional(pinned, "pinned", Where)
     searching = Search(view, question, [check_string(text, "The context") for text in side_texts])
     with searching.ranked(max(_POOL, tokens // _TOKENS_IN_A_SHORT_ATOM)) as (scopes, ranked):
         first = _pinned(view, scopes, pinned, question.exclude)
@@ -221,10 +225,8 @@ def read(
             return read(after, question, side_texts, tokens, pinned, generating=False)
 
     entries = packed.entries
-    items = _atoms(view, scopes, [(entry.scope, entry.row, packed.hits.get(entry.key)) for entry in entries])
     temporary = [entry.key for entry in entries if entry.temporary]
-    if temporary:
-        items = [replace(a, state="temporary") if e.temporary else a for a, e in zip(items, entries, strict=True)]
+    items = _atoms(view, scopes, [(entry.scope, entry.row, packed.hits.get(entry.key)) for entry in entries], temporary)
     shown = [entry.key for entry in entries if not entry.earlier and not entry.temporary]
     shown += [(key[0], row.seq) for key in temporary for row in packed.regenerated_from[key]]
     return Recall(
@@ -255,16 +257,19 @@ def _pinned(view: View, scopes: Sequence[Scope], pinned: Where | None, exclude: 
     return Ranked(np.zeros(len(seqs)), places, seqs, np.zeros(len(seqs)), sizes)
 
 
-def _atoms(view: View, scopes: Sequence[Scope], found: Sequence[tuple[int, Revision, Hit | None]]) -> list[Atom]:
+def _atoms(
+    view: View,
+    scopes: Sequence[Scope],
+    found: Sequence[tuple[int, Revision, Hit | None]],
+    temporary: Sequence[Key] = (),
+) -> list[Atom]:
     for place, scope in enumerate(scopes):
         scope.snapshot.preload_targets(row for of, row, _ in found if of == place)
-    calendar = view.store.calendar
-    return [
-        present(scopes[place].snapshot, row, calendar)
-        if hit is None
-        else present(scopes[place].snapshot, row, calendar, hit.score, hit.similarity if hit.seq == row.seq else None)
-        for place, row, hit in found
-    ]
+    calendar, atoms = view.store.calendar, []
+    for place, row, hit in found:
+        score, similarity = (None, None) if hit is None else (hit.score, hit.similarity if hit.seq == row.seq else None)
+        atoms.append(present(scopes[place].snapshot, row, calendar, score, similarity, (place, row.seq) in temporary))
+    return atoms
 
 
 def receipt_for(view: View, snapshots: Sequence[Snapshot], keys: Sequence[Key], past: Sequence[Key] = ()) -> Receipt:

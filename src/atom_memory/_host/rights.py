@@ -11,10 +11,10 @@ from .._db.log import LogHead, Snapshot, read_policies
 from .._index.loader import PolicyIndex
 from .._search.candidates import Scope
 from .._values.atoms import Revision, not_found
-from .._values.checks import check_choice, check_list, check_name
+from .._values.checks import check_choice, check_list, check_name, check_optional
 from .._values.errors import AccessDenied
 from .._values.inputs import Receipt, Shown
-from .._values.where import Where, check_where
+from .._values.where import Where
 from .._write.commit import Actor, Producer
 from .cursors import expired
 from .state import HostState
@@ -132,6 +132,9 @@ class Binding:
         return Producer(grant.subject, self.actor, self.origin), policy
 
 
+_REFS_AT_ONCE = 64
+
+
 @dataclass
 class View:
     """A draft sets `staged`, which gives its own snapshot of the policy that it changes, and `on_read`."""
@@ -164,6 +167,12 @@ class View:
             snapshot.preload_refs(refs)
         return [_find(snapshots, ref) for ref in refs]
 
+    def roots_of(self, refs: Sequence[str]) -> Iterator[tuple[LogHead, int]]:
+        """The policy and the atom of each ref. Only a few of their texts are in memory at a time."""
+        for start in range(0, len(refs), _REFS_AT_ONCE):
+            found = self.find_all(refs[start : start + _REFS_AT_ONCE])
+            yield from ((snapshot.policy, row.root) for snapshot, row in found)
+
     def receipt(self, shown: Sequence[Shown]) -> Receipt:
         receipt = Receipt(self.subject, tuple(shown if self.on_read is None else self.on_read(shown)))
         self.store.issued.add(receipt)
@@ -181,8 +190,8 @@ class View:
         as_of: datetime | None = None,
         positions: Sequence[int] | None = None,
     ) -> Iterator[list[Scope]]:
-        check_where(where, "where")
-        check_where(exclude, "exclude")
+        check_optional(where, "where", Where)
+        check_optional(exclude, "exclude", Where)
         with self.held(indexes, as_of, positions) as held:
             yield [Scope.of(index, snapshot, self.store.calendar, where, exclude) for index, snapshot in held]
 

@@ -6,7 +6,7 @@ from typing import Any
 
 from .._db.blobs import save_blob
 from .._db.database import Transaction
-from .._db.log import Snapshot, lock_policy, read_policies, save_operation
+from .._db.log import Log, Snapshot, lock_policy, read_policies, save_operation
 from .._followers.use import add_event, raised, read_levels, save_levels
 from .._rules.standing import present_all
 from .._values.atoms import Atom
@@ -172,14 +172,14 @@ def record_use(view: View, refs: Sequence[str], event_id: str) -> list[str]:
     store = view.store
     check_name(event_id, "event_id")
     by_policy: dict[tuple[int, str], dict[int, str]] = {}
-    for ref, (snapshot, row) in zip(refs, view.find_all(refs), strict=True):
-        by_policy.setdefault((snapshot.policy.id, snapshot.policy.name), {}).setdefault(row.root, ref)
+    for ref, (policy, root) in zip(refs, view.roots_of(refs), strict=True):
+        by_policy.setdefault((policy.id, policy.name), {}).setdefault(root, ref)
 
     now, recorded = store.calendar.now()[0], set[str]()
     for (policy_id, name), by_root in by_policy.items():
         with store.db.write(name) as transaction:
             policy = lock_policy(transaction, name, create=False)
-            unpurged = Snapshot(transaction, policy).rows(by_root) if policy.id == policy_id else {}
+            unpurged = [row.root for row in Log(transaction, policy.id).outlines(by_root) if policy.id == policy_id]
             if roots := add_event(transaction, policy.id, view.subject, event_id, unpurged):
                 levels = read_levels(transaction, policy.id, view.subject, roots)
                 raised_levels = {root: raised(levels.get(root), now, store.ranking) for root in roots}

@@ -4,7 +4,7 @@ import copy
 
 import numpy as np
 
-from .._values.atoms import RETIRED
+from .._rules import standing
 from .._values.checks import SECOND
 from .arrays import NONE, Array, distinct, grown, run_starts, spans
 
@@ -157,7 +157,7 @@ class LiveSet:
         replaced = self.head[revised]
         np.maximum.at(self.head, roots, slots)
         self._count(columns, graph, replaced[self.live[replaced]], -1)
-        self._count(columns, graph, slots[(self.head[roots] == slots) & (columns["state"][slots] != RETIRED)], 1)
+        self._count(columns, graph, slots[(self.head[roots] == slots) & standing.are_findable(columns, slots)], 1)
 
         heads = self.head[revised]
         if len(heads) and any((columns[c][heads] != columns[c][replaced]).any() for c in ("thread", "time", "spoken")):

@@ -13,7 +13,8 @@ from .._db.database import Database, Executor
 from .._db.erasing import erased_since
 from .._db.log import ABSENT, Log, LogHead
 from .._followers.use import Level, levels_since
-from .._values.atoms import CORRECTS, RETIRED, Revision
+from .._rules import standing
+from .._values.atoms import LinkKind, Revision
 from .._values.forks import ForkAware
 from .._values.settings import Ranking
 from .arrays import NONE, Array, Slots, distinct, grown, run_starts
@@ -67,6 +68,7 @@ class PolicyIndex:
         self.runs: list[Postings] = []
         self.graph = Graph()
         self.corrected: set[int] = set()  # the roots, as seqs, that have ever had a correction
+        self.conditioned: set[int] = set()  # and those that have ever had a required link
         self.frame = LiveSet()
         self.vectors: Vectors | None = None
         self.scans: dict[str, Array] = {}
@@ -159,7 +161,8 @@ class PolicyIndex:
             segment.postings.slots[:] += start
             if len(segment.links):
                 slots, targets, roles, kinds = segment.links.T
-                self.corrected.update(targets[kinds == CORRECTS].tolist())
+                self.corrected.update(targets[kinds == LinkKind.CORRECTS].tolist())
+                self.conditioned.update(segment.columns["root"][slots[kinds == LinkKind.REQUIRED]].tolist())
                 weights = np.array([self._ranking.roles.get(role, 1.0) for role in segment.names])
                 found = self.slots.of(targets)
                 links.append((slots + start, np.where(found == NONE, NONE - targets, found), weights[roles]))
@@ -195,7 +198,7 @@ class PolicyIndex:
         """Earlier revisions count, since `as_of` searches them."""
         if self._pending is None:
             known = slice(self.slots.size)
-            wanted = self.columns["present"][known] & (self.columns["state"][known] != RETIRED)
+            wanted = self.columns["present"][known] & standing.are_findable(self.columns, known)
             self._pending = bool((wanted if self.vectors is None else wanted & (self.vectors.scales[known] == 0)).any())
         return self._pending
 

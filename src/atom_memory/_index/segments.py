@@ -9,7 +9,8 @@ import safetensors
 import safetensors.numpy
 
 from .._db.log import weight_of
-from .._values.atoms import RETIRED, SOURCE, Revision
+from .._rules import standing
+from .._values.atoms import OriginCode, Revision
 from .._values.checks import to_json
 from .._values.errors import StorageError
 from .arrays import NONE, Array
@@ -29,6 +30,7 @@ COLUMNS = {
     "author": np.int32,
     "author_id": np.int32,
     "thread": np.int32,
+    "ingested": np.bool_,
     "spoken": np.bool_,
     "asks": np.bool_,
     "personal": np.bool_,
@@ -72,7 +74,7 @@ class Segment:
     @classmethod
     def build(cls, start: int, stop: int, rows: Sequence[Revision]) -> "Segment":
         of = Revision._make(zip(*rows, strict=True) if rows else [()] * len(Revision._fields))._asdict()
-        terms, places = terms_of(["" if row.state == RETIRED else row.text for row in rows])
+        terms, places = terms_of([row.text if standing.is_findable(row) else "" for row in rows])
         names = Names()
         values = {
             **{name: of[name] for name in ("root", "state", "origin", "committed", "time")},
@@ -80,8 +82,10 @@ class Segment:
             "utc_offset": [UNDATED if offset is None else offset for offset in of["utc_offset"]],
             # Messages with an author but no thread are one conversation. Notes without a thread are none.
             "spoken": [
-                row.origin == SOURCE and bool(row.thread or (row.author and row.part is not None)) for row in rows
+                row.origin == OriginCode.SOURCE and bool(row.thread or (row.author and row.part is not None))
+                for row in rows
             ],
+            "ingested": [part is not None for part in of["part"]],
             "asks": ["?" in text or "？" in text for text in of["text"]],
             "personal": np.bincount(places[is_first_person(terms)], minlength=len(rows)) > 0,
             "message": [row.root if row.message is None else row.message for row in rows],

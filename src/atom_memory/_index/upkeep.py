@@ -10,7 +10,7 @@ import numpy as np
 
 from .._db import projections
 from .._db.database import Database, Executor, Transaction
-from .._db.log import Log, LogHead, bump, lock_policy
+from .._db.log import Log, LogHead, all_policies, bump, lock_policy
 from .._values.atoms import Revision
 from .arrays import Array, distinct
 from .embedder import CheckedEmbedder
@@ -18,10 +18,6 @@ from .segments import SEGMENT_WEIGHT, Segment, cut
 from .vectors import BLOCK, block_type, count_filled, quantize
 
 SPAN = 512  # revisions that are claimed and embedded together
-
-
-def segment_is_due(before: LogHead, after: LogHead) -> bool:
-    return before.weight // SEGMENT_WEIGHT != after.weight // SEGMENT_WEIGHT
 
 
 def save_segments(db: Database, policy: LogHead) -> None:
@@ -37,6 +33,13 @@ def save_segments(db: Database, policy: LogHead) -> None:
                     return
                 projections.add_segment(transaction, policy.id, segment.start, segment.stop, data)
         reached = stop
+
+
+def save_all_segments(db: Database) -> None:
+    """After a migration has dropped them. Until they are back, every new process would read the whole log."""
+    for policy in all_policies(db):
+        if policy.weight >= SEGMENT_WEIGHT // 2:
+            save_segments(db, policy)
 
 
 def save_vectors(

@@ -17,13 +17,16 @@ _MESSAGES_AT_ONCE = 256
 
 
 def doomed(log: Log, roots: Iterable[int]) -> list[Revision]:
-    """Every revision of these atoms, of their messages' other passages, and of all that cites or saw any of them."""
+    """Every revision of these atoms, of their messages' other passages, and of all that cites or saw any of them.
+
+    They come without their texts.
+    """
     records = Records(log.db, log.policy_id)
     found: list[Revision] = []
     frontier = set(roots)
     atoms, viewers = set(frontier), set[int]()
     while frontier:
-        rows = log.rows(seq for _, seq in log.seqs_of(frontier))
+        rows = log.outlines(seq for _, seq in log.seqs_of(frontier))
         found += rows
         new_viewers = {record for _, record in records.viewing(row.seq for row in rows)} - viewers
         viewers |= new_viewers
@@ -67,10 +70,11 @@ def line_names(thread: str, text: str) -> set[Identity]:
     return {name for line in text.split("\n") if (name := _name(thread, line))}
 
 
-def blocked_by_purge(row: Revision) -> set[Identity]:
-    if not row.message_id:
-        return set()
-    return line_names(row.thread, row.text) if is_mirrored(row.metadata) else {(row.thread, row.message_id)}
+def blocked_by_purge(log: Log, rows: Sequence[Revision]) -> set[Identity]:
+    messages = [row for row in rows if row.message_id]
+    mirrored = {row.seq for row in messages if is_mirrored(row.metadata)}
+    names = {(row.thread, row.message_id) for row in messages if row.seq not in mirrored}
+    return names.union(*(line_names(row.thread, row.text) for row in (log.rows(mirrored) if mirrored else ())))
 
 
 def without_lines(thread: str, text: str, metadata_json: str, blocked: Container[Identity | None]) -> str:

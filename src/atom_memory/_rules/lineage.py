@@ -11,12 +11,13 @@ from dataclasses import replace
 from hashlib import sha256
 from typing import NamedTuple
 
-from .._db.log import LINK, Log, Snapshot
+from .._db.log import Log, Pointer, Snapshot
 from .._db.records import Records
-from .._values.atoms import ACTIVE, SOURCE, Revision
+from .._values.atoms import OriginCode, Revision
 from .._values.checks import check_choice
 from .._values.errors import AccessDenied, InvalidInput, NotFound, RevisionConflict
 from .._values.inputs import Basis, InputToken, Receipt, Watch
+from . import standing
 
 # Maps a revision, or whatever else was reached, to the seq of the latest change that reached it.
 Causes = dict[int, int]
@@ -40,7 +41,11 @@ def reach_of(log: Log, changes: Sequence[Revision]) -> Reach:
         history.setdefault(root, []).append(seq)
     replaced = {seq: row.seq for root, row in latest.items() for seq in history[root] if seq < row.seq}
     sources = {
-        seq: replaced[seq] for r, row in latest.items() if row.origin == SOURCE for seq in history[r] if seq in replaced
+        seq: replaced[seq]
+        for r, row in latest.items()
+        if standing.counts_as_source(row)
+        for seq in history[r]
+        if seq in replaced
     }
     relations = _changed_relations(log, changes, history)
 
@@ -71,7 +76,7 @@ def _changed_relations(log: Log, changes: Sequence[Revision], history: Mapping[i
 
 
 def _active_links(row: Revision | None) -> set[tuple[int, str]]:
-    return {(link.root, link.role) for link in row.links} if row is not None and row.state == ACTIVE else set()
+    return {(link.root, link.role) for link in row.links} if row is not None and standing.is_active(row) else set()
 
 
 def _spread(records: Records, start: Causes, basis: Basis | None) -> Causes:
@@ -196,9 +201,9 @@ def verify(snapshot: Snapshot, token: InputToken, changing: Collection[int]) -> 
     stale_input = None
     for seq, basis in watched:
         row, head = rows[seq], heads[rows[seq].root]
-        if head.seq not in seqs and (basis == Basis.CURRENT or row.origin == SOURCE):
+        if head.seq not in seqs and (basis == Basis.CURRENT or standing.counts_as_source(head)):
             raise _moved(f"The input {row.ref} is an earlier revision, and the model did not see the latest.")
-        if head.seq == seq and row.root not in changing and snapshot.is_stale(row):
+        if head.seq == seq and row.root not in changing and standing.is_stale(snapshot, row):
             stale_input = seq
     return stale_input
 
@@ -221,15 +226,17 @@ def current_inputs(snapshot: Snapshot, stale: Revision) -> list[Revision]:
                 for relation in seen:
                     if any(link.root == root and role in ("", link.role) for link in relation.links):
                         former |= {relation.root, *(link.root for link in relation.links)} - {root}
-                relations = snapshot.pointing_at(LINK, [root], roles=[role] if role else None, limit=_MOST_INPUTS + 1)
+                relations = snapshot.pointing_at(
+                    Pointer.LINK, [root], roles=[role] if role else None, limit=_MOST_INPUTS + 1
+                )
                 relations = [relation for relation in relations if relation.root != stale.root]
                 members += [*(row.root for row in relations), *(link.root for row in relations for link in row.links)]
             heads = snapshot.heads([row.root for row in seen if row.root not in former] + members)
-            candidates += [snapshot.current(head) for head in heads.values() if head.root != stale.root]
+            candidates += [standing.current(snapshot, head) for head in heads.values() if head.root != stale.root]
             candidates += [row for row in seen if row.root == stale.root]
         outdated = []
         for row in candidates:
-            if row is not None and row.root != stale.root and not snapshot.is_stale(row):
+            if row is not None and row.root != stale.root and not standing.is_stale(snapshot, row):
                 found[row.seq] = row
             elif row is not None and row.seq not in expanded:
                 expanded.add(row.seq)
@@ -237,3 +244,8 @@ def current_inputs(snapshot: Snapshot, stale: Revision) -> list[Revision]:
         if len(found) > _MOST_INPUTS:
             return []
     return sorted(found.values(), key=lambda row: (row.time, row.root))
+
+
+def cited_sources(snapshot: Snapshot, row: Revision) -> list[Revision]:
+    """The source revisions that it cites, directly or through generated atoms."""
+    return [cited for cited in snapshot.cited_behind([row]) if cited.origin == OriginCode.SOURCE]

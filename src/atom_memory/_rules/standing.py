@@ -1,21 +1,86 @@
-"""STANDING"""
+"""Standing: whether a revision may be served, how it is marked, and what must come with it.
+
+This is the only judge of those. Outside this module and storage, no code looks at a revision's state.
+"""
 
 import json
-from collections.abc import Callable, Collection, Container, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
+from typing import Any, Literal, NamedTuple
 
-from .._db.log import CORRECTION, Snapshot
-from .._db.records import Records
-from .._values.atoms import CORRECTS, ORIGINS, REQUIRED, SOURCE, Atom, AtomLink, Cite, Revision, State, StoredLink
+from .._db.log import Pointer, Snapshot
+from .._db.records import Records, inputs_of
+from .._values.atoms import ORIGINS, Atom, AtomLink, Cite, LinkKind, OriginCode, Revision, State, StateName, StoredLink
 from .._values.checks import Calendar
 from .._values.results import DerivedState
 
-_STATES: tuple[State, ...] = ("active", "retired", "superseded")
+Key = tuple[int, int]  # the place of the policy among those read, and a seq
+ListedState = Literal["active", "stale", "retired", "superseded"]
+Columns = Mapping[str, Any]  # an index's arrays
 
+# Plain numbers, which Python and NumPy compare more quickly.
+_ACTIVE, _RETIRED, _SUPERSEDED = map(int, State)
+_NAMES: tuple[StateName, ...] = ("active", "retired", "superseded")
+LISTED = {"active": _ACTIVE, "stale": _ACTIVE, "retired": _RETIRED, "superseded": _SUPERSEDED}
 _MOST_STAND_INS = 1000
 
-Key = tuple[int, int]  # the place of the policy among those read, and a seq
-CORRECTED_BY = None  # stands where a link's role would, and so cannot be forged by one
+
+def is_active(row: Revision) -> bool:
+    """Neither retired nor superseded. It may still be stale."""
+    return row.state == _ACTIVE
+
+
+def is_findable(row: Revision) -> bool:
+    """Whether it is indexed and its links are walked. A superseded atom is, so that it can lead to its successor."""
+    return row.state != _RETIRED
+
+
+def successor_of(row: Revision) -> int | None:
+    return row.extra["successor"] if row.state == _SUPERSEDED else None
+
+
+def is_consistent(row: Revision) -> bool:
+    return (row.state == _SUPERSEDED) == ("successor" in row.extra)
+
+
+def is_stale(snapshot: Snapshot, row: Revision) -> bool:
+    return row.stale_at is not None and row.stale_at < snapshot.end and row.state == _ACTIVE
+
+
+def keeps_stale_mark(row: Revision) -> bool:
+    """A new revision of a stale atom stays stale unless it was made with a fresh token."""
+    return row.stale_at is not None
+
+
+def counts_as_source(row: Revision) -> bool:
+    """What a person wrote or changed. A change to it outdates all that was made from it, and no agent can hide it."""
+    return row.origin == OriginCode.SOURCE or (row.extra_json is not None and "by_hand" in row.extra)
+
+
+def are_findable(columns: Columns, slots: object) -> Any:
+    return columns["state"][slots] != _RETIRED
+
+
+def are_listed_as(state: ListedState, columns: Columns, slots: object) -> Any:
+    """An index does not know which atoms are stale, so those pass as `active`, and active ones as `stale`."""
+    return columns["state"][slots] == LISTED[state]
+
+
+def current(snapshot: Snapshot, row: Revision | None) -> Revision | None:
+    """Follow a head's successors to the end. None if that is retired or purged; it may be stale."""
+    passed = []
+    while row is not None and row.state == _SUPERSEDED:
+        passed.append(row.root)
+        ends = snapshot.chain_ends
+        row = ends[row.root] if row.root in ends else snapshot.head(row.extra["successor"])
+    if passed:
+        snapshot.chain_ends.update(dict.fromkeys(passed, row))
+    return row if row is not None and row.state == _ACTIVE else None
+
+
+def stale_cause(snapshot: Snapshot, row: Revision) -> Revision | None:
+    cause = Records(snapshot.log.db, snapshot.policy.id).stale_cause(row.seq) if is_stale(snapshot, row) else None
+    return None if cause is None else snapshot.row(cause)
 
 
 def derived_state(rows: Sequence[Revision], stale: int, regenerated: int = 0) -> DerivedState:
@@ -25,23 +90,30 @@ def derived_state(rows: Sequence[Revision], stale: int, regenerated: int = 0) ->
 
 
 def present(
-    snapshot: Snapshot, row: Revision, calendar: Calendar, score: float | None = None, similarity: float | None = None
+    snapshot: Snapshot,
+    row: Revision,
+    calendar: Calendar,
+    score: float | None = None,
+    similarity: float | None = None,
+    temporary: bool = False,
 ) -> Atom:
-    """Call `snapshot.preload_targets` first when presenting many."""
+    """A revision as callers see it. Call `snapshot.preload_targets` first when presenting many."""
     successor = media_type = None
     if row.extra_json:
         extra = row.extra
         successor = _ref(snapshot.head(extra["successor"])) if "successor" in extra else None
         media_type = extra["blob"][0] if "blob" in extra else None
+    state = "temporary" if temporary else "stale" if is_stale(snapshot, row) else _NAMES[row.state]
+    origin = ORIGINS[row.origin]
     return Atom(
         row.ref,
         snapshot.policy.name,
         row.text,
         _links(snapshot, row) if row.links_json else (),
         _sources(snapshot, row) if row.cites_json else (),
-        ORIGINS[row.origin],
+        origin,
         row.producer,
-        state := "stale" if snapshot.is_stale(row) else _STATES[row.state],
+        state,
         row.author or None,
         row.author_id or None,
         None if row.utc_offset is None else calendar.decode(row.time, row.utc_offset),
@@ -55,7 +127,7 @@ def present(
         similarity if similarity == similarity else None,  # NaN stands for no vector
         state == "active",
         state == "stale",
-        tuple(mark for mark in (state, ORIGINS[row.origin]) if mark not in ("active", "source")),
+        (state,) * (state != "active") + (origin,) * (origin != "source"),
     )
 
 
@@ -70,9 +142,9 @@ def _ref(row: Revision | None) -> str | None:
 
 def _links(snapshot: Snapshot, row: Revision) -> tuple[AtomLink, ...]:
     return tuple(
-        AtomLink(role, _ref(snapshot.head(root)), kind == REQUIRED)
+        AtomLink(role, _ref(snapshot.head(root)), kind == LinkKind.REQUIRED)
         if pinned is None
-        else AtomLink(role, _ref(snapshot.row(pinned)), kind == REQUIRED, "observed")
+        else AtomLink(role, _ref(snapshot.row(pinned)), kind == LinkKind.REQUIRED, "observed")
         for role, root, pinned, kind in row.links
     )
 
@@ -81,73 +153,18 @@ def _sources(snapshot: Snapshot, row: Revision) -> tuple[Cite, ...]:
     return tuple(Cite(cited.ref, cite.start, cite.end) for cite in row.cites if (cited := snapshot.row(cite.seq)))
 
 
-def cited_behind(snapshot: Snapshot, row: Revision, known: Container[int] = ()) -> list[Revision]:
-    """The revisions that it cites, and those that they cite in turn. The walk stops at the `known` seqs."""
-    found: dict[int, Revision] = {}
-    citing = [row]
-    while seqs := [seq for row in citing for seq, *_ in row.cites if seq not in found and seq not in known]:
-        cited = snapshot.rows(seqs)
-        found.update(cited)
-        citing = list(cited.values())
-    return list(found.values())
-
-
-def cited_sources(snapshot: Snapshot, row: Revision) -> list[Revision]:
-    """The source revisions that it cites, directly or through generated atoms."""
-    return [cited for cited in cited_behind(snapshot, row) if cited.origin == SOURCE]
-
-
-def inputs_of(snapshot: Snapshot, rows: list[Revision]) -> list[Revision]:
-    records = Records(snapshot.log.db, snapshot.policy.id).read({row.record for row in rows if row.record is not None})
-    return list(snapshot.rows([seq for record in records for seq, _ in record.inputs]).values())
-
-
-def stale_cause(snapshot: Snapshot, row: Revision) -> Revision | None:
-    cause = Records(snapshot.log.db, snapshot.policy.id).stale_cause(row.seq) if snapshot.is_stale(row) else None
-    return None if cause is None else snapshot.row(cause)
-
-
-def current_sources(snapshot: Snapshot, stale: Revision, seen: set[int]) -> list[Revision]:
-    """What can stand in for a stale atom: the change that outdated it, then what it cites or, failing that, saw.
-
-    It passes over the seqs that are in `seen`, and adds those that it visits.
-    """
-    cause = stale_cause(snapshot, stale)
-    behind = ([] if cause is None else [cause]) + _made_from(snapshot, [stale])
-    seen.add(stale.seq)
-    found: dict[int, Revision] = {}
-    while behind and len(found) < _MOST_STAND_INS:
-        heads = snapshot.heads([row.root for row in behind])
-        outdated = []
-        for row in behind:
-            current = snapshot.current(heads.get(row.root))
-            # Its own earlier revisions and its predecessors are never shown, but lead on to their sources.
-            if its_own := current is not None and current.root == stale.root:
-                current = row
-            if current is None or current.seq in seen:
-                continue
-            seen.add(current.seq)
-            if its_own or snapshot.is_stale(current):
-                outdated.append(current)
-            else:
-                found[current.seq] = current
-        behind = _made_from(snapshot, outdated)
-    return list(found.values())
-
-
-def _made_from(snapshot: Snapshot, rows: list[Revision]) -> list[Revision]:
-    cited = snapshot.rows([cite.seq for row in rows for cite in row.cites])
-    uncited = [row for row in rows if not row.cites_json]
-    return [*cited.values(), *(inputs_of(snapshot, uncited) if uncited else ())]
-
-
 @dataclass(slots=True)
 class Entry:
-    """One numbered item of a context. `needs` are the entries that must be shown with it, each under a role."""
+    """One numbered item of a context.
+
+    `needs` must be shown with it, each under a link's role or, for a correction, under None. `disputes` are agents'
+    corrections of it that could not be required.
+    """
 
     scope: int
     row: Revision
     needs: list[tuple[str | None, Key]] = field(default_factory=list)
+    disputes: Sequence[Revision] = ()
     earlier: bool = False
     temporary: bool = False
     key: Key = field(init=False)
@@ -155,95 +172,194 @@ class Entry:
     def __post_init__(self) -> None:
         self.key = (self.scope, self.row.seq)
 
+    def marks(self, shown: Collection[Key]) -> list[str]:
+        """What a model must know of it, apart from its links. `shown` are the entries of the context."""
+        row, marks = self.row, []
+        if self.temporary:
+            marks.append("temporary")
+        elif row.origin:
+            marks.append("hypothesis" if row.origin == OriginCode.HYPOTHESIS else "generated")
+        if row.extra_json and "blob" in row.extra:
+            marks.append(f"stands for a blob of {row.extra['blob'][1]} bytes")
+        if self.earlier:
+            marks.append("earlier version")
+        if row.links_json and any(link.kind == LinkKind.CORRECTS for link in row.links):
+            marks.append("correction")
+        if self.disputes and any((self.scope, correction.seq) not in shown for correction in self.disputes):
+            marks.append("disputed")
+        return marks
 
-class Requirements:
-    """Follows required links and corrections within one policy."""
 
-    def __init__(self, scope: int, snapshot: Snapshot, corrected: Collection[int]) -> None:
-        self.scope = scope
-        self.snapshot = snapshot
-        self._corrected = corrected
+Conditions = tuple[StoredLink, ...]
+
+
+class _Inherited(NamedTuple):
+    """What reaches a revision through its citations, at any remove."""
+
+    corrected: tuple[int, ...]  # roots, its own included
+    conditions: Conditions
+
+
+_NOTHING = _Inherited((), ())
+
+
+def _required(row: Revision) -> Conditions:
+    return tuple(link for link in row.links if link.kind == LinkKind.REQUIRED) if row.links_json else ()
+
+
+class Standing:
+    """Works out, for one read of one policy, what has to be shown together.
+
+    `corrected` and `conditioned` are the roots that have ever had a correction or a required link. They spare most
+    reads any look-up.
+    """
+
+    def __init__(
+        self, scope: int, snapshot: Snapshot, corrected: Collection[int], conditioned: Collection[int]
+    ) -> None:
+        self.scope, self.snapshot = scope, snapshot
+        self._corrected, self._conditioned = corrected, conditioned
         self._corrections: dict[int, list[Revision]] = {}
-        self._behind: dict[int, tuple[int, ...]] = {}
+        self._inherited: dict[int, _Inherited] = {}
+        self._stood_in: set[tuple[int, Conditions]] = set()
 
     def preload(self, rows: Sequence[Revision]) -> None:
         self.snapshot.preload_targets(rows)
-        self._load_corrections([row.root for row in rows] + [cite.root for row in rows for cite in row.cites])
+        if self._corrected or self._conditioned:
+            self._inherit([row for row in rows if row.cites_json or row.root in self._corrected])
+
+    def _inherit(self, rows: list[Revision]) -> None:
+        """A generated atom restates what it cites, so it has the conditions that those have now."""
+        snapshot, known = self.snapshot, self._inherited
+        if not (rows := [row for row in rows if row.seq not in known]):
+            return
+        rows = sorted([*rows, *snapshot.cited_behind(rows, known)])
+        self._load_corrections(row.root for row in rows)
+        snapshot.heads([row.root for row in rows if row.root in self._conditioned])
+        for row in rows:
+            corrected, conditions = [row.root] * (row.root in self._corrected), list[StoredLink]()
+            for cite in row.cites:
+                behind = known.get(cite.seq, _NOTHING)
+                corrected += behind.corrected
+                if row.origin == OriginCode.SOURCE or not (behind.conditions or cite.root in self._conditioned):
+                    continue
+                # An atom takes none from what it replaces, since it may be there to lift them.
+                if (head := snapshot.head(cite.root)) is not None and successor_of(head) != row.root:
+                    conditions += behind.conditions + (() if cite.root == row.root else _required(head))
+            known[row.seq] = _Inherited(tuple(dict.fromkeys(corrected)), tuple(dict.fromkeys(conditions)))
+
+    def _behind(self, row: Revision) -> _Inherited:
+        if row.root not in self._corrected and not (row.cites_json and (self._corrected or self._conditioned)):
+            return _NOTHING
+        self._inherit([row])
+        return self._inherited[row.seq]
 
     def _load_corrections(self, roots: Iterable[int]) -> None:
         if missing := {root for root in roots if root in self._corrected and root not in self._corrections}:
             self._corrections.update({root: [] for root in missing})
-            for correction in self.snapshot.pointing_at(CORRECTION, missing):
-                for root in {link.root for link in correction.links if link.kind == CORRECTS} & missing:
+            for correction in self.snapshot.pointing_at(Pointer.CORRECTION, missing):
+                for root in {link.root for link in correction.links if link.kind == LinkKind.CORRECTS} & missing:
                     self._corrections[root].append(correction)
-
-    def _corrected_behind(self, top: Revision) -> tuple[int, ...]:
-        """The corrected atoms among this one and all that it cites at any remove. A read walks each citation once."""
-        for row in sorted([top, *cited_behind(self.snapshot, top, self._behind)]):
-            roots = [root for cite in row.cites for root in self._behind.get(cite.seq, ())]
-            self._behind[row.seq] = tuple(dict.fromkeys([row.root] * (row.root in self._corrected) + roots))
-        return self._behind[top.seq]
 
     def unit(
         self,
         claim: Revision,
+        handed: Conditions = (),
         *,
-        instead_of: Revision | None = None,
+        disputing: bool = False,
         shown: Mapping[Key, Entry] | None = None,
         give_up: Callable[[Entry, Collection[Entry]], bool] | None = None,
     ) -> list[Entry] | None:
         """The claim first, then all that goes with it. None when any of that is retired, stale or purged.
 
-        A claim that stands in for a stale atom needs what that atom needed too. The walk stops at what is `shown`
-        already, which has all that it needs. `give_up` sees each further entry and the unit so far, and may end it.
+        A stand-in is `handed` the conditions of the stale atom. With `disputing`, agents' corrections become marks.
+        The walk stops at what is `shown` already, which has all that it needs, or when `give_up` says so.
         """
-        entries = {claim.seq: Entry(self.scope, claim)}
-        waiting = [entries[claim.seq]]
+        first = Entry(self.scope, claim)
+        entries, waiting = {claim.seq: first}, [first]
         while waiting:
             entry = waiting.pop()
-            if entry.row is not claim and give_up is not None and give_up(entry, entries.values()):
+            if entry is not first and give_up is not None and give_up(entry, entries.values()):
                 break
-            needed = self._needs(entry.row, self._required(entry.row))
-            if instead_of is not None and entry.row is claim:
-                needed += self._needs(instead_of, self._still_required(instead_of))
-            for role, row in needed:
-                if row is None or self.snapshot.is_stale(row):
+            for role, row in self._needs(entry, handed if entry is first else (), disputing):
+                if row is None or is_stale(self.snapshot, row):
                     return None
-                if row.seq not in entries and shown and (self.scope, row.seq) in shown:
-                    entries[row.seq] = shown[self.scope, row.seq]
+                key = (self.scope, row.seq)
+                if row.seq not in entries and shown and key in shown:
+                    entries[row.seq] = shown[key]
                 elif row.seq not in entries:
                     head = self.snapshot.head(row.root)
                     entries[row.seq] = Entry(self.scope, row, earlier=head is None or head.seq != row.seq)
                     waiting.append(entries[row.seq])
                 if row.seq != entry.row.seq:
-                    entry.needs.append((role, (self.scope, row.seq)))
+                    entry.needs.append((role, key))
         return list(entries.values())
 
-    def _needs(self, row: Revision, required: list[StoredLink]) -> list[tuple[str | None, Revision | None]]:
-        if not required and not row.cites_json and row.root not in self._corrected:
+    def _needs(self, entry: Entry, handed: Conditions, disputing: bool) -> list[tuple[str | None, Revision | None]]:
+        behind = self._behind(entry.row)
+        conditions = _required(entry.row) + behind.conditions + handed
+        if not conditions and not behind.corrected:
             return []
-        self.snapshot.heads([link.root for link in required])
-        needed: list[tuple[str | None, Revision | None]] = [(link.role, self._target(link)) for link in required]
-        roots = self._corrected_behind(row) if self._corrected else ()
-        self._load_corrections(roots)
-        for root in roots:
-            for correction in self._corrections.get(root, ()):
-                if (current := self.snapshot.current(correction)) is not None:
-                    needed.append((CORRECTED_BY, current))
+        self.snapshot.heads([link.root for link in conditions])
+        needed: list[tuple[str | None, Revision | None]] = [(link.role, self._target(link)) for link in conditions]
+        disputes = entry.disputes = []
+        for correction in (correction for root in behind.corrected for correction in self._corrections[root]):
+            if (row := current(self.snapshot, correction)) is None:
+                continue
+            if disputing and not (counts_as_source(correction) and counts_as_source(row)):
+                disputes.append(row)
+            else:
+                needed.append((None, row))
         return needed
 
-    @staticmethod
-    def _required(row: Revision) -> list[StoredLink]:
-        return [link for link in row.links if link.kind == REQUIRED]
+    def _target(self, link: StoredLink) -> Revision | None:
+        row = current(self.snapshot, self.snapshot.head(link.root))
+        if row is not None and row.root == link.root and link.pinned is not None:
+            return self.snapshot.row(link.pinned)
+        return row
 
-    def _still_required(self, stale: Revision) -> list[StoredLink]:
+    def may_be_disputed(self, claim: Revision) -> bool:
+        """Whether a claim that was left out is worth another try with `disputing`."""
+        return bool(self._corrections) and counts_as_source(claim)
+
+    def still_required(self, stale: Revision) -> Conditions:
         """At their current revisions. A cited source that has been withdrawn is why the atom is stale, and is gone."""
         cited = {cite.root for cite in stale.cites}
-        links = [link._replace(pinned=None) for link in self._required(stale)]
-        return [link for link in links if link.root not in cited or self._target(link) is not None]
+        links = [link._replace(pinned=None) for link in _required(stale)]
+        return tuple(link for link in links if link.root not in cited or self._target(link) is not None)
 
-    def _target(self, link: StoredLink) -> Revision | None:
-        current = self.snapshot.current(self.snapshot.head(link.root))
-        if current is not None and current.root == link.root and link.pinned is not None:
-            return self.snapshot.row(link.pinned)
-        return current
+    def stand_ins(self, stale: Revision) -> list[tuple[Revision, Conditions]]:
+        """What a stale atom cites, as it is now, each with those of the stale atom's conditions that concern it.
+
+        A cited atom that is stale itself gives way to its own sources. What was given before is not given again.
+        """
+        snapshot, found = self.snapshot, list[tuple[Revision, Conditions]]()
+        behind = self._made_from(stale, (), self.still_required(stale))
+        while behind and len(found) < _MOST_STAND_INS:
+            heads, further = snapshot.heads([row.root for row, _ in behind]), []
+            for cited, handed in behind:
+                row = current(snapshot, heads.get(cited.root))
+                # Its own earlier revisions and its predecessors are never shown, but lead on to their sources.
+                if its_own := row is not None and row.root == stale.root:
+                    row = cited
+                if row is None or (row.seq, handed) in self._stood_in:
+                    continue
+                self._stood_in.add((row.seq, handed))
+                if its_own or is_stale(snapshot, row):
+                    further += self._made_from(row, handed, () if its_own else self.still_required(row))
+                else:
+                    found.append((row, handed))
+            behind = further
+        return found
+
+    def _made_from(self, row: Revision, handed: Conditions, own: Conditions) -> list[tuple[Revision, Conditions]]:
+        """An atom that cites nothing is taken to rest on all that its model saw, and on the change that outdated it."""
+        if row.cites_json:
+            sources = list(self.snapshot.rows([cite.seq for cite in row.cites]).values())
+        else:
+            sources = [*filter(None, [stale_cause(self.snapshot, row)]), *inputs_of(self.snapshot, [row])]
+        if own:
+            # A condition that one of the sources has is about that source, and comes with it alone.
+            theirs = {link.root for source in sources for link in _required(source) + self._behind(source).conditions}
+            handed = tuple(dict.fromkeys([*handed, *(link for link in own if link.root not in theirs)]))
+        return [(source, handed) for source in sources]

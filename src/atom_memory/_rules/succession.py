@@ -6,10 +6,11 @@ from dataclasses import dataclass
 from itertools import islice
 from typing import Any, NamedTuple
 
-from .._db.log import LINK, Snapshot
-from .._values.atoms import RETIRED, Revision
+from .._db.log import Pointer, Snapshot
+from .._values.atoms import Revision
 from .._values.checks import check_list, check_name
 from .._values.errors import HistoryExpired, HistoryIncomplete, InvalidInput
+from . import standing
 
 _RELATIONS_AT_ONCE = 256
 
@@ -72,7 +73,7 @@ def compose(snapshot: Snapshot, top: Revision, plan: Sequence[Rule]) -> Iterator
                 applying = [rule for rule in rules if link.role in rule.children]
                 head = snapshot.head(link.root) if applying else None
                 child = head if link.pinned is None else snapshot.row(link.pinned)
-                if head is None or child is None or head.state == RETIRED:
+                if head is None or child is None or not standing.is_findable(head):
                     continue
                 if child.root not in seen:
                     seen.add(child.root)
@@ -84,7 +85,7 @@ def compose(snapshot: Snapshot, top: Revision, plan: Sequence[Rule]) -> Iterator
 
 def _relations(snapshot: Snapshot, root: int, roles: set[str]) -> Iterator[Revision]:
     after = -1
-    while batch := snapshot.pointing_at(LINK, [root], roles=roles, after=after, limit=_RELATIONS_AT_ONCE):
+    while batch := snapshot.pointing_at(Pointer.LINK, [root], roles=roles, after=after, limit=_RELATIONS_AT_ONCE):
         snapshot.preload_targets(batch)
         yield from batch
         after = batch[-1].root

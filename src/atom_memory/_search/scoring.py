@@ -8,6 +8,7 @@ import numpy as np
 from .._followers.use import faded
 from .._index.arrays import NONE, Array, distinct, highest, run_starts, spans
 from .._index.embedder import document_of
+from .._rules import standing
 from .._values.atoms import Revision
 from .._values.checks import Calendar
 from .._values.errors import EmbedderError
@@ -180,7 +181,7 @@ def resolve(scopes: Sequence[Scope], hits: Sequence[Hit]) -> list[tuple[Hit, Rev
     resolved = []
     for hit in hits:
         scope = scopes[hit.scope]
-        row = scope.snapshot.current(rows[hit.scope].get(hit.seq))
+        row = standing.current(scope.snapshot, rows[hit.scope].get(hit.seq))
         if row is not None and (row.seq == hit.seq or scope.allows(row)):
             resolved.append((hit, row))
     return resolved

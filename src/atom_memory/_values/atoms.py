@@ -7,6 +7,7 @@ import secrets
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from datetime import datetime
+from enum import IntEnum
 from typing import Any, Literal, NamedTuple
 
 from .errors import InvalidInput, NotFound
@@ -17,15 +18,37 @@ REF = re.compile(r"([0-9a-v]{12})\.([0-9a-v]{6})")
 _UID_MASK = (1 << 60) - 1
 
 Origin = Literal["source", "extraction", "organization", "derived", "hypothesis"]
-State = Literal["active", "stale", "retired", "superseded", "temporary"]
+StateName = Literal["active", "stale", "retired", "superseded", "temporary"]
 At = Literal["logical", "observed"]
 # The optional names that a change, a message, a revision and an atom all carry. They are stored as "" when absent.
 LABELS = ("author", "author_id", "thread", "thread_name")
 
 ORIGINS: tuple[Origin, ...] = ("source", "extraction", "organization", "derived", "hypothesis")
-SOURCE = 0
-ACTIVE, RETIRED, SUPERSEDED = 0, 1, 2
-PLAIN, REQUIRED, CORRECTS = 0, 1, 2
+
+
+# The numbers of these three are stored.
+class OriginCode(IntEnum):
+    """In the order of `ORIGINS`."""
+
+    SOURCE = 0
+    EXTRACTION = 1
+    ORGANIZATION = 2
+    DERIVED = 3
+    HYPOTHESIS = 4
+
+
+class State(IntEnum):
+    """Only `standing` and storage look at a revision's state. All other code asks `standing` what it means."""
+
+    ACTIVE = 0
+    RETIRED = 1
+    SUPERSEDED = 2
+
+
+class LinkKind(IntEnum):
+    PLAIN = 0
+    REQUIRED = 1
+    CORRECTS = 2
 
 
 def new_uid() -> int:
@@ -120,7 +143,7 @@ class Atom:
     sources: tuple[Cite, ...]
     origin: Origin
     producer: str
-    state: State
+    state: StateName
     author: str | None
     author_id: str | None
     time: datetime | None
@@ -170,7 +193,7 @@ class Revision(NamedTuple):
     text: str
     time: int
     utc_offset: int | None = None  # None when nobody knew the time, and `time` is that of arrival
-    state: int = ACTIVE
+    state: int = State.ACTIVE
     author: str = ""
     author_id: str = ""
     thread: str = ""
@@ -201,5 +224,9 @@ class Revision(NamedTuple):
 
     @property
     def extra(self) -> dict[str, Any]:
-        """`successor` and `retained` if superseded, `blob` for a blob, `surplus` for a passage that an edit cut off."""
+        """What few revisions have.
+
+        `successor` and `retained` if superseded, `blob` for a blob, `surplus` for a passage that an edit cut off, and
+        `by_hand` where a person changed a generated atom.
+        """
         return json.loads(self.extra_json) if self.extra_json else {}

@@ -20,8 +20,13 @@ to_json = json.JSONEncoder(ensure_ascii=False, separators=(",", ":"), allow_nan=
 
 SECOND = 1_000_000
 DAY = 86_400 * SECOND
+TIMES = range(-718_799 * DAY, 2_932_533 * DAY + 1)  # the years 2 to 9998
 MICROSECOND = timedelta(microseconds=1)
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
+
+
+def json_list(values: Iterable[int] | Iterable[str]) -> str:
+    return to_json(list(values))
 
 
 def check_string(value: object, what: str, limit: int | None = None) -> str:
@@ -74,6 +79,11 @@ def check_choice(value: T, what: str, choices: Iterable[object]) -> T:
     if value not in tuple(choices):
         raise InvalidInput(f"{what} is one of {', '.join(map(repr, choices))}, not {value!r}.")
     return value
+
+
+def check_optional(value: object, what: str, kind: type) -> None:
+    if value is not None and not isinstance(value, kind):
+        raise InvalidInput(f"{what} must be a {kind.__name__}, not {type(value).__name__}.")
 
 
 def check_list(values: object, what: str, single: type | tuple[type, ...] = str, limit: int | None = None) -> list[Any]:

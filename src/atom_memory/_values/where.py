@@ -59,11 +59,6 @@ class Where:
         return not self.text and not self.metadata and all(value is None for value in conditions)
 
 
-def check_where(where: object, what: str) -> None:
-    if where is not None and not isinstance(where, Where):
-        raise InvalidInput(f"{what} must be a Where, not {type(where).__name__}.")
-
-
 def check_purge_filter(where: Where) -> None:
     """A blank value is usually a variable that was never set, and would match all atoms that lack the field."""
     for field in fields(where):

@@ -9,13 +9,11 @@ from typing import Any, Literal, NamedTuple, Protocol, TypedDict
 
 from .._rules.succession import Compose, Rule, check_plan
 from .._values.atoms import (
-    CORRECTS,
     LABELS,
-    PLAIN,
-    REQUIRED,
     AtomLink,
     Cite,
     Link,
+    LinkKind,
     Local,
     new_tag,
     not_found,
@@ -147,7 +145,7 @@ class Intent:
 
     @property
     def corrects(self) -> bool:
-        return any(link.kind == CORRECTS for link in self.links or ())
+        return any(link.kind == LinkKind.CORRECTS for link in self.links or ())
 
     def refs(self) -> list[str]:
         """The stored revisions that it changes, links to or cites."""
@@ -191,7 +189,7 @@ def check_change(change: object, limits: Limits, calendar: Calendar) -> Intent:
     cites = [_cite(source) for source in check_list(change.sources, "sources", (str, Cite), limits.links)]
     if isinstance(change, Create) and change.corrects:
         corrected = [LinkTarget(_ref(ref)) for ref in check_list(change.corrects, "corrects")]
-        links = [*(links or ()), *(LinkIntent("corrects", target, False, CORRECTS) for target in corrected)]
+        links = [*(links or ()), *(LinkIntent("corrects", target, False, LinkKind.CORRECTS) for target in corrected)]
     check_count(len(links or ()) + len(cites), "The number of links and sources", 0, limits.links)
     if isinstance(change, Create):
         return Intent("create", change_id, change.input, "", values, links, cites)
@@ -243,14 +241,14 @@ def _links(links: Any, limit: int) -> list[LinkIntent]:
 
 def _link(role: str, target: Any) -> LinkIntent:
     if not isinstance(target, Link | Local):
-        return LinkIntent(role, LinkTarget(_ref(target)), False, PLAIN)
+        return LinkIntent(role, LinkTarget(_ref(target)), False, LinkKind.PLAIN)
     named = (
         LinkTarget(_ref(target.ref))
         if isinstance(target, Link)
         else LinkTarget(check_name(target.change_id, "Local"), True)
     )
     pinned = check_choice(target.at, "A link's `at`", ("logical", "observed")) == "observed"
-    return LinkIntent(role, named, pinned, REQUIRED if target.required else PLAIN)
+    return LinkIntent(role, named, pinned, LinkKind.REQUIRED if target.required else LinkKind.PLAIN)
 
 
 def _cite(source: Any) -> Cite:

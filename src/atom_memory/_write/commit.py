@@ -1,26 +1,25 @@
 """The one way into the log: changes are staged as revisions over a snapshot, and then committed together."""
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from hashlib import blake2b
 from typing import Any, Literal, NamedTuple
 
 from .._db import records, tombstones
 from .._db.blobs import Contents
 from .._db.database import Transaction
-from .._db.log import SUCCESSION, LogHead, Snapshot, append_revisions, note_edit, save_policy, weight_of
+from .._db.log import LogHead, Pointer, Snapshot, append_revisions, note_edit, save_policy, weight_of
 from .._db.records import Records
 from .._db.tombstones import Identity
-from .._followers.writer_queue import QueueChanges
+from .._followers import FOLLOWERS
+from .._rules import standing
 from .._rules.lineage import as_historical, reach_of, verify, with_drafted
 from .._rules.succession import retain
 from .._values.atoms import (
-    ACTIVE,
-    CORRECTS,
-    RETIRED,
-    SOURCE,
-    SUPERSEDED,
     Cite,
+    LinkKind,
+    OriginCode,
     Revision,
+    State,
     StoredCite,
     StoredLink,
     new_tag,
@@ -87,7 +86,7 @@ class Stage:
                 "tag": next_tag(head.tag) if tag is None else tag,
                 "committed": self.now,
                 "producer": self.producer.subject,
-                "state": ACTIVE,
+                "state": State.ACTIVE,
                 "digest": None,
                 **values,
             }
@@ -162,26 +161,37 @@ def stage_batch(stage: Stage, intents: Sequence[Intent], manifest_limit: int | N
                 links = [StoredLink(n.role, root, seq if n.pinned else None, n.kind) for n, root, seq in located]
             rows.append(_stage_text(stage, intent, head, links))
         elif intent.successor is None:
-            rows.append(stage.revise(head, {**intent.values, "state": RETIRED}, intent.tag))
+            values = {"state": State.RETIRED, "extra_json": _extra(stage, head, head.extra)}
+            rows.append(stage.revise(head, {**intent.values, **values}, intent.tag))
         else:
             retained = retain(stage.base, head, intent.plan, stage.now + intent.retain_for, manifest_limit)
-            extra = to_json({**head.extra, "successor": locate(intent.successor)[0], "retained": retained})
-            rows.append(stage.revise(head, {**intent.values, "state": SUPERSEDED, "extra_json": extra}, intent.tag))
+            extra = _extra(stage, head, {**head.extra, "successor": locate(intent.successor)[0], "retained": retained})
+            rows.append(
+                stage.revise(head, {**intent.values, "state": State.SUPERSEDED, "extra_json": extra}, intent.tag)
+            )
         if intent.token is not None and intent.op in ("retire", "supersede"):
             stage.witnesses[intent.token.id] = intent.token
     for row in rows:
-        if row.state == SUPERSEDED:
+        if standing.successor_of(row) is not None:
             _check_succession(stage.snapshot, row)
     return rows
+
+
+def _extra(stage: Stage, head: Revision, extra: dict[str, Any]) -> str | None:
+    """A generated atom keeps its origin when a person changes it, so the revision itself says who did."""
+    extra.pop("by_hand", None)
+    if stage.producer.actor != "agent" and head.origin != OriginCode.SOURCE:
+        extra["by_hand"] = True
+    return to_json(extra) if extra else None
 
 
 def _claim(stage: Stage, intent: Intent) -> Revision:
     """The head that a change replaces."""
     seen = stage.snapshot.require(intent.ref)
     head = stage.snapshot.head(seen.root) or seen
-    if stage.producer.actor == "agent" and head.origin == SOURCE:
+    if stage.producer.actor == "agent" and head.origin == OriginCode.SOURCE:
         raise AccessDenied(f"An agent cannot {intent.op} a source. It can add a correction with `correct`.")
-    if intent.op == "supersede" and (head.state == SUPERSEDED or head.root in stage.superseding):
+    if intent.op == "supersede" and (standing.successor_of(head) is not None or head.root in stage.superseding):
         raise SuccessorConflict("This atom already has a successor. Supersede the end of its chain instead.")
     if head.root in stage.changed or head.seq >= stage.base.position:
         raise InvalidInput("One batch or draft changes each atom at most once. Join the two changes.")
@@ -189,10 +199,10 @@ def _claim(stage: Stage, intent: Intent) -> Revision:
         raise RevisionConflict(
             f"{intent.ref} has been revised since it was read; the latest is {head.ref}. Read that, and try again."
         )
-    if head.state == SUPERSEDED:
+    if standing.successor_of(head) is not None:
         raise RevisionConflict(f"{intent.ref} has been superseded. Change its successor instead.")
     if intent.op == "supersede":
-        if head.state == RETIRED:
+        if not standing.is_findable(head):
             raise SuccessorConflict("A retired atom cannot be superseded. Revise it first to bring it back.")
         stage.superseding.add(head.root)
     if intent.op == "revise" and "blob" in head.extra:
@@ -204,9 +214,9 @@ def _claim(stage: Stage, intent: Intent) -> Revision:
 def _stage_text(stage: Stage, intent: Intent, head: Revision | None, links: list[StoredLink] | None) -> Revision:
     values: dict[str, Any] = dict(intent.values)
     # A correction stays one until it is retired, whatever a revision does to its other links.
-    corrections = [] if head is None else [link for link in head.links if link.kind == CORRECTS]
+    corrections = [] if head is None else [link for link in head.links if link.kind == LinkKind.CORRECTS]
     if links is not None:
-        kept = [link for link in links if link._replace(kind=CORRECTS) not in corrections] + corrections
+        kept = [link for link in links if link._replace(kind=LinkKind.CORRECTS) not in corrections] + corrections
         values["links_json"] = to_json(kept) if kept else None
     token = intent.token
     if token is not None:
@@ -219,22 +229,22 @@ def _stage_text(stage: Stage, intent: Intent, head: Revision | None, links: list
         return stage.create({"time": stage.now, "utc_offset": stage.utc_offset, **values}, intent.uid, intent.tag)
     if stage.producer.actor == "agent":
         values["origin"] = stage.producer.origin
-    return stage.revise(head, {**values, "extra_json": None}, intent.tag)
+    return stage.revise(head, {**values, "extra_json": _extra(stage, head, {})}, intent.tag)
 
 
 def _check_succession(snapshot: Snapshot, old: Revision) -> None:
     successor = old.extra["successor"]
-    if len(snapshot.pointing_at(SUCCESSION, [successor], limit=2)) > 1:
+    if len(snapshot.pointing_at(Pointer.SUCCESSION, [successor], limit=2)) > 1:
         raise SuccessorConflict("The new atom already succeeds another. One atom succeeds one atom.")
     visited = {old.root}
     row = snapshot.head(successor)
-    if row is not None and row.state == RETIRED:
+    if row is not None and not standing.is_findable(row):
         raise SuccessorConflict("A retired atom cannot be a successor. To hide the old atom, retire it.")
-    while row is not None and row.state == SUPERSEDED:
+    while row is not None and (following := standing.successor_of(row)) is not None:
         if row.root in visited:
             raise SuccessorConflict("This succession would form a cycle. Write a new atom as the successor.")
         visited.add(row.root)
-        row = snapshot.head(row.extra["successor"])
+        row = snapshot.head(following)
 
 
 def commit(transaction: Transaction, stage: Stage) -> LogHead:
@@ -261,20 +271,13 @@ def commit(transaction: Transaction, stage: Stage) -> LogHead:
             records.save_record(transaction, policy.id, records.InputRecord.of(record, token), token.id)
     if causes:
         records.mark_stale(transaction, policy.id, base.position, causes)
-    if changes or causes:
-        _requeue_periods(QueueChanges(transaction, policy.id), changes, causes)
+    if (revised := [row for row in changes if row.root != row.seq]) or causes:
+        for follower in FOLLOWERS:
+            follower.on_commit(transaction, policy.id, revised, causes)
     weight = policy.weight + sum(map(weight_of, rows))
     policy = policy._replace(position=stage.snapshot.end, committed=stage.now, weight=weight)
     save_policy(transaction, policy)
     return policy
-
-
-def _requeue_periods(periods: QueueChanges, changes: Sequence[Revision], outdated: Collection[int]) -> None:
-    """The Writer does a period again when one of its messages changes, or one of its outputs goes stale."""
-    roots = [row.root for row in changes if row.root != row.seq and row.part is not None]
-    roots += periods.active_heads_among(outdated) if outdated else []
-    if roots:
-        periods.requeue(periods.steps_to_redo(roots))
 
 
 def _inherited_staleness(stage: Stage) -> dict[int, int]:
@@ -288,7 +291,7 @@ def _inherited_staleness(stage: Stage) -> dict[int, int]:
     base.heads(stage.changed)
     for root in stage.changed:
         head, previous = stage.snapshot.head(root), base.head(root)
-        if head and previous and head.stale_at is not None and head.seq not in causes:
+        if head and previous and standing.keeps_stale_mark(head) and head.seq not in causes:
             cause = records.Records(base.log.db, base.policy.id).stale_cause(previous.seq)
             causes[head.seq] = previous.seq if cause is None else cause
     return causes

@@ -8,8 +8,9 @@ from itertools import count
 from typing import Any, NamedTuple
 
 from .._db.tombstones import Identity, blocked
+from .._rules import standing
 from .._rules.forgetting import is_mirrored, line_names, without_lines
-from .._values.atoms import ACTIVE, PLAIN, RETIRED, Revision, StoredLink
+from .._values.atoms import LABELS, LinkKind, Revision, State, StoredLink
 from .._values.checks import Calendar, check_count, check_label, check_name, check_string, to_json
 from .._values.errors import InvalidInput
 from .._values.passages import PASSAGE_CHARACTERS, passages_of
@@ -18,7 +19,8 @@ from .changes import check_values, digest_of
 from .commit import Stage
 
 REPLY_ROLE = "reply_to"
-_SHARED = ("time", "utc_offset", "author", "author_id", "thread_name", "metadata")
+# What a passage that an edit adds takes from the first one. Its thread is the message's own.
+_SHARED = ("time", "utc_offset", "metadata", *(label for label in LABELS if label != "thread"))
 
 
 @dataclass(frozen=True, slots=True)
@@ -85,7 +87,7 @@ class Known:
             self.last_edit = row.edited if self.last_edit is None else max(row.edited, self.last_edit)
         self.active.discard(part)
         self.hidden.discard(part)
-        if row.state == ACTIVE:
+        if standing.is_active(row):
             self.active.add(part)
         elif "surplus" not in row.extra:
             self.hidden.add(part)
@@ -145,7 +147,7 @@ def stage_messages(stage: Stage, messages: Sequence[Incoming]) -> Counter[str]:
     for root, message in linking:
         targets = [(role, stored.get((message.identity[0], id))) for role, id in message.links]
         roots = [(role, target.heads[0].root) for role, target in targets if target]
-        links = [StoredLink(role, target, None, PLAIN) for role, target in roots if target != root]
+        links = [StoredLink(role, target, None, LinkKind.PLAIN) for role, target in roots if target != root]
         if links and (head := stage.snapshot.head(root)) is not None:
             stage.snapshot.stage(head._replace(links_json=to_json(links)))
     return outcomes
@@ -270,8 +272,8 @@ def _stage_passages(stage: Stage, message: Incoming, passages: Sequence[str], kn
         surplus.discard(part)
         if part not in heads:
             known.note(stage.create({**shared, **values}))
-        elif number == 0 or (heads[part].text, heads[part].state) != (text, ACTIVE):
+        elif number == 0 or heads[part].text != text or part not in known.active:
             known.note(stage.revise(heads[part], {**values, "cites_json": None, "extra_json": None}))
     for part in sorted(surplus):
-        retired = {"state": RETIRED, "edited": values.get("edited"), "extra_json": to_json({"surplus": True})}
+        retired = {"state": State.RETIRED, "edited": values.get("edited"), "extra_json": to_json({"surplus": True})}
         known.note(stage.revise(heads[part], retired))
