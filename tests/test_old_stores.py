@@ -123,5 +123,5 @@ def test_a_migrated_store_is_not_embedded_or_organised_again(old, folder, monkey
         assert (memory.update_index().embedded, embedder.documents) == (0, [])
         unfinished = am.Writer(memory, model).estimate().periods
         report = am.Writer(memory, model).run()
-        assert (report.periods, report.pending) == (unfinished, 0) == (1, 0)
+        assert (report.periods, report.pending) == (unfinished, 0) == (2, 0)
         assert memory.backlog().status().periods_done > 1

@@ -18,7 +18,7 @@ _SELECT_OUTLINES = _SELECT.replace("r.text", "''")
 _INSERT = f"INSERT INTO revisions ({', '.join(_STORED)}, policy) VALUES ({', '.join('?' * (len(_STORED) + 1))})"
 # `root <> seq` lets these use the index of later revisions.
 _LATER = "FROM revisions n WHERE n.policy = {0}.policy AND n.root = {0}.root AND n.root <> n.seq AND n.seq < ?"
-_IS_HEAD = f"NOT EXISTS (SELECT 1 {_LATER} AND n.seq > {{0}}.seq)"
+IS_HEAD = f"NOT EXISTS (SELECT 1 {_LATER} AND n.seq > {{0}}.seq)"
 _SCAN = 4096
 
 
@@ -198,7 +198,7 @@ class Log:
         one = len(targets) == 1
         sql = (
             f"SELECT DISTINCT p.root, p.seq FROM pointers p WHERE p.policy = ? AND p.kind = ?"
-            f" AND p.target {'= ?' if one else ANY_OF} AND p.root > ? AND p.seq < ? AND {_IS_HEAD.format('p')}"
+            f" AND p.target {'= ?' if one else ANY_OF} AND p.root > ? AND p.seq < ? AND {IS_HEAD.format('p')}"
         )
         params = [self.policy_id, kind, *(targets if one else [many(targets)]), after, position, position]
         if roles is not None:
@@ -215,30 +215,6 @@ class Log:
         rows = self.db.query(
             f"SELECT root FROM pointers WHERE policy = ? AND kind = ? AND target {ANY_OF}",
             (self.policy_id, Pointer.CITATION, many(targets)),
-        )
-        return [root for (root,) in rows]
-
-    def stale_heads(self, position: int) -> list[int]:
-        rows = self.db.query(
-            "SELECT r.seq FROM stale s CROSS JOIN revisions r WHERE s.policy = ? AND s.at < ?"
-            f" AND r.policy = s.policy AND r.seq = s.seq AND r.state = {State.ACTIVE} AND {_IS_HEAD.format('r')}",
-            (self.policy_id, position, position),
-        )
-        return [seq for (seq,) in rows]
-
-    def marked_stale(self, seqs: Iterable[int], position: int) -> list[int]:
-        rows = self.db.query(
-            f"SELECT seq FROM stale WHERE policy = ? AND seq {ANY_OF} AND at < ?",
-            (self.policy_id, many(seqs), position),
-        )
-        return [seq for (seq,) in rows]
-
-    def active_heads_among(self, seqs: Iterable[int]) -> list[int]:
-        """The roots of those of these revisions that are their atom's active head."""
-        rows = self.db.query(
-            f"SELECT root FROM revisions r WHERE policy = ? AND seq {ANY_OF} AND state = {State.ACTIVE}"
-            f" AND {_IS_HEAD.format('r')}",
-            (self.policy_id, many(seqs), 2**62),
         )
         return [root for (root,) in rows]
 

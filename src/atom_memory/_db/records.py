@@ -5,11 +5,11 @@ import struct
 from collections.abc import Iterable, Iterator, Mapping
 from typing import NamedTuple
 
-from .._values.atoms import Revision
+from .._values.atoms import Revision, State
 from .._values.checks import to_json
 from .._values.inputs import Basis, InputToken, Watch
 from .database import ANY_OF, Executor, Transaction, many
-from .log import Snapshot
+from .log import IS_HEAD, Snapshot
 from .tables import scan
 
 _INPUT = struct.Struct("<IB")
@@ -70,6 +70,30 @@ class Records:
             f"SELECT record, seq, root FROM revisions WHERE policy = ? AND record IS NOT NULL AND record {ANY_OF}",
             (self.policy_id, many(records)),
         )
+
+    def stale_heads(self, position: int) -> list[int]:
+        rows = self.db.query(
+            "SELECT r.seq FROM stale s CROSS JOIN revisions r WHERE s.policy = ? AND s.at < ?"
+            f" AND r.policy = s.policy AND r.seq = s.seq AND r.state = {State.ACTIVE} AND {IS_HEAD.format('r')}",
+            (self.policy_id, position, position),
+        )
+        return [seq for (seq,) in rows]
+
+    def marked_stale(self, seqs: Iterable[int], position: int) -> list[int]:
+        rows = self.db.query(
+            f"SELECT seq FROM stale WHERE policy = ? AND seq {ANY_OF} AND at < ?",
+            (self.policy_id, many(seqs), position),
+        )
+        return [seq for (seq,) in rows]
+
+    def active_heads_among(self, seqs: Iterable[int]) -> list[int]:
+        """The roots of those of these revisions that are their atom's active head."""
+        rows = self.db.query(
+            f"SELECT root FROM revisions r WHERE policy = ? AND seq {ANY_OF} AND state = {State.ACTIVE}"
+            f" AND {IS_HEAD.format('r')}",
+            (self.policy_id, many(seqs), 2**62),
+        )
+        return [root for (root,) in rows]
 
     def stale_cause(self, seq: int) -> int | None:
         rows = self.db.query("SELECT cause FROM stale WHERE policy = ? AND seq = ?", (self.policy_id, seq))

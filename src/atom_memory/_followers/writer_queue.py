@@ -11,7 +11,8 @@ from types import MappingProxyType
 from typing import Any, Literal, NamedTuple
 
 from .._db.database import ANY_OF, FOR_UPDATE, SKIP_LOCKED, Executor, Transaction, many
-from .._db.log import Log, Snapshot
+from .._db.log import Snapshot
+from .._db.records import Records
 from .._db.tables import scan
 from .._rules import standing
 from .._values.atoms import Revision
@@ -358,7 +359,7 @@ CREATE TABLE queue_marks (
         queue = QueueChanges(transaction, policy_id)
         if messages := list({row.root for row in revised if row.part is not None}):
             queue.lower_watermark(queue.free_among(messages))
-        if roots := messages + (Log(transaction, policy_id).active_heads_among(outdated) if outdated else []):
+        if roots := messages + (Records(transaction, policy_id).active_heads_among(outdated) if outdated else []):
             queue.requeue(queue.steps_to_redo(roots))
 
     def on_purge(self, transaction: Transaction, policy_id: int, rows: Sequence[Revision]) -> None:

@@ -13,6 +13,7 @@ import numpy as np
 
 from .._db.database import Transaction, closed
 from .._db.log import Log, LogHead, lock_policy, read_policies
+from .._db.records import Records
 from .._embedding import NotReady, check_ready
 from .._index import segments, upkeep
 from .._index.embedder import CheckedEmbedder
@@ -260,7 +261,7 @@ def status_of(store: HostState, policy: LogHead) -> Status:
         atoms = np.count_nonzero(index.frame.live[:size] & standing.are_listed_as("active", index.columns, slice(size)))
         revisions = np.count_nonzero(index.columns["present"][:size])
     pending = 0 if store.space is None else Pending(store.db, policy, store.space).count
-    stale = len(Log(store.db, policy.id).stale_heads(position))
+    stale = len(Records(store.db, policy.id).stale_heads(position))
     state: IndexState = "off" if store.space is None else "pending" if pending else "ready"
     embedder = None if store.space is None else store.space.embedder.id
     return Status(policy.name, int(atoms), int(revisions), stale, embedder, pending, state)

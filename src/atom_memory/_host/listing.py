@@ -7,6 +7,7 @@ from typing import Literal
 import numpy as np
 
 from .._db.log import Snapshot
+from .._db.records import Records
 from .._index.arrays import NONE
 from .._index.filters import matching
 from .._index.loader import PolicyIndex
@@ -125,6 +126,7 @@ def _heads(
         places, heads = places[kept], heads[kept]
         kept = matching(index, snapshot, where or Where(), view.store.calendar, heads)
         if state == "stale":
-            kept &= np.isin(seqs[heads], snapshot.log.marked_stale(seqs[heads[kept]].tolist(), snapshot.position))
+            records = Records(snapshot.log.db, snapshot.policy.id)
+            kept &= np.isin(seqs[heads], records.marked_stale(seqs[heads[kept]].tolist(), snapshot.position))
         found += zip(seqs[places[kept][:count]].tolist(), seqs[heads[kept][:count]].tolist(), strict=True)
     return found[:count]

@@ -44,7 +44,7 @@ def batch_for(plan: Plan, shown: Sequence[Atom], earlier: Sequence[Atom], token:
             "id": str(place),
             "input": token,
             "sources": sources,
-            "links": _links(change, shown, target, local_ids),
+            "links": _links(change, shown, cited, target, local_ids),
             **_setting(cited),
         }
         revised = target if change.op == "revise" else reused.get(place)
@@ -76,17 +76,21 @@ def _atom_id(ref: str) -> str:
 
 
 def _links(
-    change: PlannedChange, shown: Sequence[Atom], target: Atom | None, local_ids: dict[str, str]
+    change: PlannedChange, shown: Sequence[Atom], cited: Sequence[Atom], target: Atom | None, local_ids: dict[str, str]
 ) -> list[tuple[str, Link | Local]]:
-    """What the model asked for, and the conditions of a topic that it revises, whether or not the model kept them."""
+    """What the model asked for, and a link to each condition of what the text rests on.
+
+    `read` enforces those conditions with or without the links, which let `inspect` and the next prompt show them.
+    """
     links: list[tuple[str, Link | Local]] = []
     for link in change.links or ():
         atom = None if link.to in local_ids else shown_target(link, shown)
         if link.to != change.id and (atom is None or atom is not target):
             to = Local(local_ids[link.to], link.required) if atom is None else Link(atom.ref, link.required)
             links.append((link.role, to))
-    if target is not None and change.op == "revise":
-        links += [(link.role, Link(link.ref, True)) for link in target.links if link.required and link.ref]
+    rests_on = [atom for atom in cited if atom is not target] + ([target] if target and change.op == "revise" else [])
+    conditions = [link for atom in rests_on for link in atom.links if link.required]
+    links += [(link.role, Link(link.ref, True)) for link in conditions if link.ref]
     return list(dict.fromkeys(links))
 
 
