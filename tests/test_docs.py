@@ -8,6 +8,7 @@ import re
 import shutil
 import subprocess
 import sys
+from importlib import import_module
 from pathlib import Path
 
 import click
@@ -68,6 +69,13 @@ def test_a_command_is_documented_with_its_options(name):
     commands = getattr(cli.commands[name], "commands", {name: cli.commands[name]}).values()
     options = [param.opts[0] for command in commands for param in command.params if isinstance(param, click.Option)]
     assert [option for option in options if not re.search(rf"`{option}[ `]", page)] == []
+
+
+@pytest.mark.parametrize("module", ["", ".importers", ".openai", ".serialising", ".writer"])
+def test_every_public_name_is_documented(module):
+    pages = "\n".join(page.read_text("utf-8") for page in PAGES)
+    in_code = set(re.findall(r"\w+", " ".join(re.findall(r"```.*?```|`[^`]+`", pages, re.DOTALL))))
+    assert set(import_module(f"atom_memory{module}").__all__) - in_code == set()
 
 
 def test_every_field_name_of_an_import_is_documented():

@@ -7,7 +7,7 @@ from ._context.token_count import estimate_tokens
 from ._embedding import LocalEmbedder, LocalReranker
 from ._followers.writer_queue import BacklogStatus, Failure, Period, PeriodBounds
 from ._host.api_keys import IssuedToken, Tokens
-from ._host.asynchronous import AsyncDraft, AsyncMemory
+from ._host.asynchronous import AsyncBacklog, AsyncDraft, AsyncMemory
 from ._host.backlog import Backlog
 from ._host.backups import restore_backup
 from ._host.draft import Draft
@@ -71,6 +71,7 @@ if TYPE_CHECKING:
 
 __all__ = [
     "AccessDenied",
+    "AsyncBacklog",
     "AsyncDraft",
     "AsyncMemory",
     "Atom",
@@ -150,8 +151,11 @@ __all__ = [
 ]
 
 
-def __getattr__(name: str) -> object:
-    # The Writer is built on the other names and loads pydantic, so it is imported when first asked for.
-    if name not in __all__:
-        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    return getattr(import_module(f"{__name__}.writer"), name)
+# Type checkers must not see this function, or they would accept any name, however mistyped.
+if not TYPE_CHECKING:
+
+    def __getattr__(name: str) -> object:
+        # The Writer is built on the other names and loads pydantic, so it is imported when first asked for.
+        if name not in __all__:
+            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+        return getattr(import_module(f"{__name__}.writer"), name)

@@ -11,11 +11,12 @@ __all__ = ["as_dict", "field_names", "to_json"]
 
 @cache
 def field_names(result_type: Any) -> list[str]:
-    """A receipt means nothing outside its process, and is left out."""
+    """The fields of a result class that go into JSON. `receipt` does not: it only works in the process that made it."""
     return [field.name for field in fields(result_type) if field.name != "receipt"]
 
 
 def as_dict(result: object) -> dict[str, object]:
+    """A result's fields by name. Results within it stay as they are."""
     return {name: getattr(result, name) for name in field_names(type(result))}  # type: ignore[arg-type]
 
 
@@ -28,4 +29,5 @@ def _plain(value: object) -> object:
 
 
 def to_json(value: object) -> str:
+    """A result, or a list or dict of results, as JSON. Times are in ISO 8601."""
     return json.dumps(value, ensure_ascii=False, default=_plain)

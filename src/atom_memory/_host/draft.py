@@ -1,8 +1,8 @@
 """A private draft of several changes."""
 
 from collections.abc import Sequence
-from datetime import timedelta
-from typing import Unpack
+from datetime import datetime, timedelta
+from typing import Literal, Unpack
 
 from .._db.log import LogHead, Snapshot, read_policies
 from .._rules.lineage import make_token
@@ -12,6 +12,7 @@ from .._values.atoms import Atom, new_uid
 from .._values.errors import InvalidInput
 from .._values.inputs import Basis, InputToken, Receipt, Shown
 from .._values.results import Inspection, Page, WriteOutcome
+from .._values.where import Where
 from .._write.changes import (
     DEFAULT_RETENTION,
     Change,
@@ -25,8 +26,8 @@ from .._write.changes import (
 )
 from .._write.commit import Producer, Stage, stage_batch
 from . import inspecting, reading, writing
-from .inspecting import InspectOptions, InspectRequest
-from .reading import SearchOptions, SearchRequest
+from .inspecting import Direction, InspectRequest
+from .reading import SearchRequest
 from .rights import Binding, View
 from .state import HostState
 
@@ -34,7 +35,8 @@ from .state import HostState
 class Draft:
     """Changes that only this draft sees, until its `with` block ends and commits them as one batch.
 
-    It holds no lock. It stages its changes over the latest commit, and again when that moves. Use it from one thread.
+    It holds no lock: when somebody else commits meanwhile, the draft's changes are applied again on top of that.
+    Use it from one thread. After the commit, `outcome` has the result.
     """
 
     def __init__(self, store: HostState, binding: Binding) -> None:
@@ -51,12 +53,15 @@ class Draft:
         self.outcome: WriteOutcome | None = None
 
     def write(self, text: str, **content: Unpack[ContentOptions]) -> Atom:
+        """Add a new atom to the draft, with the keywords of `Memory.write`. Its ref stays valid after the commit."""
         return self._add(Create(text, **content))
 
     def revise(self, ref: str, text: str, **content: Unpack[ContentOptions]) -> Atom:
+        """Add a revision to the draft, with the keywords of `Memory.revise`."""
         return self._add(Revise(ref, text, **content))
 
     def retire(self, ref: str, *, input: InputToken | None = None) -> Atom:
+        """Hide an atom from search and read, once the draft commits."""
         return self._add(Retire(ref, input=input))
 
     def supersede(
@@ -68,19 +73,48 @@ class Draft:
         retain_for: timedelta = DEFAULT_RETENTION,
         input: InputToken | None = None,
     ) -> Atom:
-        """Adopt `new` as the successor of `old`, which is returned in its superseded state."""
+        """Make queries that match `old` return `new` instead. Returns `old` in its superseded state.
+
+        composition: The `Compose` rules that lead from `old` to its parts.
+        retain_for: For how long `inspect(old, history="retained")` shows those parts as they are now.
+        input: For a model's decision, the token from `observe` that says what the model saw.
+        """
         return self._add(Supersede(old, new, composition=composition, retain_for=retain_for, input=input))
 
     def search(
-        self, query: str, *, limit: int = 10, cursor: str | None = None, **options: Unpack[SearchOptions]
+        self,
+        query: str,
+        *,
+        limit: int = 10,
+        cursor: str | None = None,
+        where: Where | None = None,
+        exclude: Where | None = None,
+        as_of: datetime | None = None,
+        asker: str = "user",
+        depth: int = 2,
+        min_similarity: float | None = None,
     ) -> Page:
-        """The draft's own atoms have no vectors yet, and are found by their words and links."""
-        return reading.search(self._view(), SearchRequest(query, **options), limit, cursor)
+        """`Memory.search` with the draft's changes. Its own atoms have no vectors yet: words and links find them."""
+        request = SearchRequest(query, depth, where, exclude, as_of, asker, min_similarity)
+        return reading.search(self._view(), request, limit, cursor)
 
     def inspect(
-        self, ref: str, *, limit: int = 20, cursor: str | None = None, **options: Unpack[InspectOptions]
+        self,
+        ref: str,
+        *,
+        limit: int = 20,
+        cursor: str | None = None,
+        version: Literal["observed", "latest"] = "observed",
+        depth: int = 1,
+        direction: Direction = "both",
+        roles: str | Sequence[str] | None = None,
+        composition: Sequence[Compose] | None = None,
+        history: Literal["retained"] | None = None,
+        range: tuple[int, int] | None = None,
     ) -> Inspection:
-        return inspecting.inspect(self._view(), InspectRequest(ref, **options), limit, cursor)
+        """`Memory.inspect` with the draft's changes."""
+        request = InspectRequest(ref, version, depth, direction, roles, composition, history, range)
+        return inspecting.inspect(self._view(), request, limit, cursor)
 
     def _view(self) -> View:
         self._check_open()
@@ -103,7 +137,7 @@ class Draft:
                 intent.values["time"], intent.values["utc_offset"] = store.calendar.now()
         [policy] = read_policies(store.db, [self._policy])
         stage = self._staged_over(policy, policy.position)
-        # A refused change may be half staged.
+        # If the change is refused halfway, the stage is spoilt, and the next call must build a new one.
         self._stage = None
         rows = stage_batch(stage, [intent], store.manifest_limit)
         self._stage = stage
@@ -123,7 +157,11 @@ class Draft:
         return self._staged_over(policy, position).snapshot if policy.name == self._policy else None
 
     def _note_read(self, shown: Sequence[Shown]) -> list[Shown]:
-        """A staged revision is noted by its ref. Seeing it is also seeing what it replaces and was made from."""
+        """Records what a read in the draft showed, as input to later changes.
+
+        The draft's own revisions have no place in the log yet, so they are recorded by ref. Whoever saw one of them
+        also counts as having seen the revision that it replaces, and the inputs that it was made from.
+        """
         stored = []
         for policy_id, position, seqs, past, watches, _ in shown:
             replaced, drafted = [], []
@@ -143,7 +181,7 @@ class Draft:
         return stored
 
     def _with_own_reads(self, given: InputToken | None) -> InputToken | None:
-        """What a human reads in a draft is no model's input, unless the change says so with a token."""
+        """Adds what the draft has read to a change's inputs. A human's change without a token gets no inputs."""
         if not self._reads or (given is None and self._producer.actor != "agent"):
             return given
         if given not in self._tokens:

@@ -3,7 +3,7 @@
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import islice
-from typing import Literal, TypedDict
+from typing import Literal
 
 from .._db.blobs import Contents
 from .._db.log import LINK, Snapshot
@@ -91,16 +91,6 @@ class Walk:
 
     def _follows(self, role: str) -> bool:
         return self._roles is None or role in self._roles
-
-
-class InspectOptions(TypedDict, total=False):
-    version: Literal["observed", "latest"]
-    depth: int
-    direction: Direction
-    roles: str | Sequence[str] | None
-    composition: Sequence[Compose] | None
-    history: Literal["retained"] | None
-    range: tuple[int, int] | None
 
 
 @dataclass(frozen=True)

@@ -3,31 +3,36 @@
 from __future__ import annotations
 
 import builtins
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from datetime import datetime, timedelta
-from typing import Literal, Self, Unpack
+from typing import Any, Literal, Self, Unpack
 
 from .._db.opening import Target
 from .._followers.writer_queue import PeriodBounds
 from .._rules.lineage import check_basis, digest_payload, make_token
 from .._rules.standing import cited_sources, inputs_of, present_all
-from .._values.atoms import ORIGINS, Atom
+from .._rules.succession import Compose
+from .._values.atoms import ORIGINS, Atom, Cite
 from .._values.checks import check_count, check_list
 from .._values.errors import InvalidInput
 from .._values.inputs import BasisName, InputToken, Receipt
 from .._values.results import IndexReport, IngestReport, Inspection, Page, PurgeReport, Recall, Status, WriteOutcome
 from .._values.where import Where
-from .._write.changes import Change, ContentOptions, Create, Retire, Revise, check_change
+from .._write.changes import Change, ContentOptions, Create, Links, Retire, Revise, check_change
 from .._write.messages import Message, check_message
 from . import archiving, indexing, inspecting, listing, purging, reading, writing
 from .backlog import Backlog
 from .draft import Draft
-from .inspecting import InspectOptions, InspectRequest
-from .reading import SearchOptions, SearchRequest
+from .inspecting import Direction, InspectRequest
+from .reading import SearchRequest
 from .rights import Binding, View
 from .state import HostState
-from .writing import record_use
+
+
+def _content(arguments: Mapping[str, Any]) -> dict[str, Any]:
+    """Picks from a method's `locals()` the keywords that `Create` and `Revise` take, so that none is forgotten."""
+    return {name: arguments[name] for name in ContentOptions.__annotations__}
 
 
 class Memory:
@@ -46,6 +51,7 @@ class Memory:
 
     @property
     def write_policy(self) -> str | None:
+        """The policy that this connection changes, or None if it only reads."""
         return self._binding.write_policy
 
     def close(self) -> None:
@@ -53,15 +59,59 @@ class Memory:
         if self._on_close is not None:
             self._on_close()
 
-    def write(self, text: str, *, idempotency_key: str | None = None, **content: Unpack[ContentOptions]) -> Atom:
-        """Store a new atom. Its time is now unless one is given."""
-        return self._write_one(Create(text, **content), idempotency_key)
+    def write(
+        self,
+        text: str,
+        *,
+        links: Links | None = None,
+        sources: Sequence[str | Cite] | None = None,
+        input: InputToken | None = None,
+        author: str | None = None,
+        author_id: str | None = None,
+        time: datetime | None = None,
+        thread: str | None = None,
+        thread_name: str | None = None,
+        metadata: Mapping[str, Any] | None = None,
+        idempotency_key: str | None = None,
+    ) -> Atom:
+        """Store `text` as a new atom, and return it. Its `ref` names it in later calls.
+
+        links: A role, such as "condition", mapped to one ref or several. With `Link(ref, required=True)`, `read`
+            never shows this atom without that one.
+        sources: The refs that the text rests on, or `Cite` values for parts of them. Erasing one erases this atom.
+        input: For a model's output, the token from `observe` that says what the model saw.
+        author, author_id: The name of who said it, and an id that outlasts a change of name.
+        time: When it was said. By default, now.
+        thread, thread_name: The id of its conversation, and the name to show for it.
+        metadata: Your own JSON values, which `Where` can filter by.
+        idempotency_key: Makes a retry safe. With the same key and content, you get the first atom back.
+        """
+        return self._write_one(Create(text, **_content(locals())), idempotency_key)
 
     def revise(
-        self, ref: str, text: str, *, idempotency_key: str | None = None, **content: Unpack[ContentOptions]
+        self,
+        ref: str,
+        text: str,
+        *,
+        links: Links | None = None,
+        sources: Sequence[str | Cite] | None = None,
+        input: InputToken | None = None,
+        author: str | None = None,
+        author_id: str | None = None,
+        time: datetime | None = None,
+        thread: str | None = None,
+        thread_name: str | None = None,
+        metadata: Mapping[str, Any] | None = None,
+        idempotency_key: str | None = None,
     ) -> Atom:
-        """Replace the text of the revision `ref`, which must be the latest. What is not mentioned is kept."""
-        return self._write_one(Revise(ref, text, **content), idempotency_key)
+        """Give an atom a new `text`, and return the new revision. `RevisionConflict` if `ref` is not the latest one.
+
+        links, author, author_id, time, thread, thread_name, metadata: New values, as in `write`. One that you leave
+            out is kept, and `{}` or `""` clears it.
+        sources, input: What the new text rests on, and what its model saw. Neither carries over from the old text.
+        idempotency_key: Makes a retry safe. With the same key and content, you get the first result back.
+        """
+        return self._write_one(Revise(ref, text, **_content(locals())), idempotency_key)
 
     def retire(self, ref: str, *, input: InputToken | None = None, idempotency_key: str | None = None) -> Atom:
         """Hide an atom from search and read. Nothing is erased, and a revision brings it back."""
@@ -72,16 +122,27 @@ class Memory:
         refs: str | Sequence[str],
         text: str,
         *,
+        links: Links | None = None,
+        sources: Sequence[str | Cite] | None = None,
+        input: InputToken | None = None,
+        author: str | None = None,
+        author_id: str | None = None,
+        time: datetime | None = None,
+        thread: str | None = None,
+        thread_name: str | None = None,
+        metadata: Mapping[str, Any] | None = None,
         idempotency_key: str | None = None,
-        **content: Unpack[ContentOptions],
     ) -> Atom:
-        """Store a correction that `read` shows with these atoms, and with those that cite them."""
+        """Store `text` as a correction. `read` shows it with the atoms in `refs`, and with those that cite them.
+
+        links, sources, input, author, author_id, time, thread, thread_name, metadata, idempotency_key: As in `write`.
+            They describe the correction itself, and the corrected atoms stay as they are.
+        """
         if not (corrected := check_list(refs, "refs", limit=self._store.limits.links)):
             raise InvalidInput("A correction needs the ref of at least one atom that it corrects.")
-        return self._write_one(Create(text, corrects=corrected, **content), idempotency_key)
+        return self._write_one(Create(text, corrects=corrected, **_content(locals())), idempotency_key)
 
     def _write_one(self, change: Change, idempotency_key: str | None) -> Atom:
-        writing.refuse_id(change.id)
         return self.write_batch([change], idempotency_key=idempotency_key).changes["0"]
 
     def write_batch(self, changes: Iterable[Change], *, idempotency_key: str | None = None) -> WriteOutcome:
@@ -93,10 +154,11 @@ class Memory:
         return writing.write_intents(store, self._binding, intents, idempotency_key)
 
     def ingest(self, messages: Iterable[Message], *, embed: bool = True, dry_run: bool = False) -> IngestReport:
-        """Add new messages and revise edited ones. Running it again with the same messages changes nothing.
+        """Add new chat messages and revise edited ones. Running it again with the same messages changes nothing.
 
-        A list is checked whole before anything is stored. An iterator is checked and committed 10,000 messages at a
-        time. With `embed=False`, vectors are left for `update_index`. A dry run only counts.
+        messages: A list is checked whole before anything is stored. An iterator is committed 10,000 at a time.
+        embed: False returns sooner. The messages are then found by their words only, until `update_index` has run.
+        dry_run: Count what would happen, and store nothing.
         """
         return writing.ingest(self._store, self._binding, messages, embed, dry_run)
 
@@ -139,7 +201,11 @@ class Memory:
         return token
 
     def purge(self, target: str | Sequence[str] | Where, *, dry_run: bool = False) -> PurgeReport:
-        """Erase atoms of the write policy for good, with all that cites them or was generated with them in view."""
+        """Erase atoms of the write policy for good, with all that cites them or was generated with them in view.
+
+        target: A ref, several refs, or a `Where` with at least one condition.
+        dry_run: Report what would be erased, and erase nothing.
+        """
         return purging.purge(self._store, self._binding, target, dry_run)
 
     def purge_policy(self, *, dry_run: bool = False) -> PurgeReport:
@@ -148,7 +214,7 @@ class Memory:
 
     def record_use(self, refs: str | Iterable[str], *, event_id: str) -> builtins.list[str]:
         """Raise these atoms' rank for this subject, once for each event. Returns the refs that this call recorded."""
-        return record_use(self._view(), check_list(refs, "refs", limit=self._store.limits.batch), event_id)
+        return writing.record_use(self._view(), check_list(refs, "refs", limit=self._store.limits.batch), event_id)
 
     def check_message(self, message: Message) -> None:
         """Raise what `ingest` would raise for this message, and store nothing."""
@@ -158,10 +224,29 @@ class Memory:
         return View.of(self._store, *self._binding.reading())
 
     def search(
-        self, query: str, *, limit: int = 10, cursor: str | None = None, **options: Unpack[SearchOptions]
+        self,
+        query: str,
+        *,
+        limit: int = 10,
+        cursor: str | None = None,
+        where: Where | None = None,
+        exclude: Where | None = None,
+        as_of: datetime | None = None,
+        asker: str = "user",
+        depth: int = 2,
+        min_similarity: float | None = None,
     ) -> Page:
-        """The best matches, best first, without their conditions. For a model's context, use `read`."""
-        return reading.search(self._view(), SearchRequest(query, **options), limit, cursor)
+        """The best matches for `query`, best first, without their conditions. For a model's context, use `read`.
+
+        limit, cursor: The size of a page, and the `cursor` of the page before, to continue from there.
+        where, exclude: Keep only the atoms that a `Where` matches, or drop them.
+        as_of: Use what had been stored by this time. To filter by when things were said, use `where`.
+        asker: The author that "I" and "my" in the query mean.
+        depth: Over how many links a match lifts other atoms. 0 ranks each atom by itself.
+        min_similarity: Drop matches whose cosine similarity to the query is lower.
+        """
+        request = SearchRequest(query, depth, where, exclude, as_of, asker, min_similarity)
+        return reading.search(self._view(), request, limit, cursor)
 
     def read(
         self,
@@ -172,21 +257,51 @@ class Memory:
         observations: str | Sequence[str] | None = None,
         tokens: int = 2000,
         pinned: Where | None = None,
-        **options: Unpack[SearchOptions],
+        where: Where | None = None,
+        exclude: Where | None = None,
+        as_of: datetime | None = None,
+        asker: str = "user",
+        depth: int = 2,
+        min_similarity: float | None = None,
     ) -> Recall:
-        """The best context within `tokens`. A claim comes with its conditions and corrections, or not at all."""
-        side_texts = [
-            *check_list(context, "context"),
-            *check_list(observations, "observations"),
-            *check_list(thought, "thought"),
-        ]
-        return reading.read(self._view(), SearchRequest(query, **options), side_texts, tokens, pinned)
+        """The best context for `query`, as text for a model. A claim comes with its conditions and corrections.
+
+        tokens: The most that the text may cost. A claim that does not fit with its conditions is left out.
+        context, thought, observations: Recent turns, the model's reasoning and tool results. They steer the search,
+            and count for less than the query.
+        pinned: The atoms that this `Where` matches are put in first, whatever the query.
+        where, exclude, as_of, asker, depth, min_similarity: These choose and rank the matches, as in `search`.
+        """
+        steering = {"context": context, "observations": observations, "thought": thought}
+        side_texts = [text for name, given in steering.items() for text in check_list(given, name)]
+        request = SearchRequest(query, depth, where, exclude, as_of, asker, min_similarity)
+        return reading.read(self._view(), request, side_texts, tokens, pinned)
 
     def inspect(
-        self, ref: str, *, limit: int = 20, cursor: str | None = None, **options: Unpack[InspectOptions]
+        self,
+        ref: str,
+        *,
+        limit: int = 20,
+        cursor: str | None = None,
+        version: Literal["observed", "latest"] = "observed",
+        depth: int = 1,
+        direction: Direction = "both",
+        roles: str | Sequence[str] | None = None,
+        composition: Sequence[Compose] | None = None,
+        history: Literal["retained"] | None = None,
+        range: tuple[int, int] | None = None,
     ) -> Inspection:
-        """An atom and its neighbours along links in both directions."""
-        return inspecting.inspect(self._view(), InspectRequest(ref, **options), limit, cursor)
+        """The atom that `ref` names, and its neighbours: the atoms that it links to, and those that link to it.
+
+        limit, cursor: The number of neighbours in a page, and the `cursor` of the page before.
+        version: "observed" shows the very revision that `ref` names, and "latest" the atom's newest.
+        depth, direction, roles: How many links to follow in a row, which way, and only under these roles.
+        composition: Follow these `Compose` rules instead, which lead from a whole to its parts.
+        history: "retained" shows the parts that a superseded atom had when it was replaced.
+        range: A start and an end in bytes. That part of the text or blob is returned as `content`.
+        """
+        request = InspectRequest(ref, version, depth, direction, roles, composition, history, range)
+        return inspecting.inspect(self._view(), request, limit, cursor)
 
     def list(
         self,
@@ -198,11 +313,17 @@ class Memory:
         as_of: datetime | None = None,
         newest_first: bool = False,
     ) -> Page:
-        """Atoms in the order in which they were first written or, with `newest_first`, last changed."""
+        """Atoms without a query, in the order in which they were first written.
+
+        where, state: Keep only the atoms that a `Where` matches, and that are in this state.
+        limit, cursor: The size of a page, and the `cursor` of the page before, to continue from there.
+        as_of: List what had been stored by this time.
+        newest_first: Start with the atom that was changed last.
+        """
         return listing.list_atoms(self._view(), where, limit, cursor, state, as_of, newest_first)
 
     def get(self, refs: str | Iterable[str], *, version: Literal["observed", "latest"] = "observed") -> Page:
-        """These atoms in the order given, whatever their state, under one receipt."""
+        """These atoms in the order given, whatever their state. `version` is as in `inspect`."""
         return listing.get_atoms(self._view(), check_list(refs, "refs", limit=self._store.limits.page), version)
 
     def revisions(self, ref: str) -> builtins.list[Atom]:
@@ -248,9 +369,9 @@ class Memory:
         return archiving.restore(self._store, self._binding, path)
 
     def update_index(self, *, limit: int | None = None, progress: indexing.Progress | None = None) -> IndexReport:
-        """Embed up to `limit` revisions that lack a vector, and save missing segments.
+        """Embed up to `limit` revisions that lack a vector, and save the parts of the index that are not saved yet.
 
-        It waits for the model's download, and for what other indexers have in hand. `progress` is called with the
+        It waits for the model's download, and for texts that others are embedding. `progress` is called with the
         number done and the total. A text that the embedder rejects is logged and stays pending. If the embedder is
         down, this raises `EmbedderError` and keeps what was done.
         """

@@ -4,7 +4,6 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from datetime import datetime
-from typing import TypedDict
 
 import numpy as np
 
@@ -58,17 +57,6 @@ def _regenerator(store: HostState, warnings: list[str]) -> Regenerate | None:
         return text, inputs
 
     return regenerate
-
-
-class SearchOptions(TypedDict, total=False):
-    """The keywords that `search` and `read` share."""
-
-    depth: int
-    where: Where | None
-    exclude: Where | None
-    as_of: datetime | None
-    asker: str
-    min_similarity: float | None
 
 
 @dataclass(frozen=True)

@@ -53,8 +53,10 @@ def check_policies(policies: Iterable[str], what: str) -> tuple[str, ...]:
 
 
 class Authority(Protocol):
+    """An application's own login. A server on the host passes it the bearer strings that its clients send."""
+
     def resolve(self, auth: Any) -> Grant:
-        """Return the rights that `auth` has now, or raise `AccessDenied`. Asked at every call."""
+        """Return the rights that `auth` has now, or raise `AccessDenied`. Asked at every call, from any thread."""
 
 
 class LocalAuthority:
@@ -72,6 +74,7 @@ class LocalAuthority:
         can_ingest_source: bool = False,
         can_purge: bool = False,
     ) -> str:
+        """A new credential with the rights of this `Grant`. It is forgotten when the process ends."""
         auth = secrets.token_urlsafe(24)
         self._grants[auth] = Grant(subject, read, write, can_ingest_source, can_purge)
         return auth
@@ -84,7 +87,10 @@ class LocalAuthority:
             return auth
         grant = self._grants.get(auth) if isinstance(auth, str) else None
         if grant is None:
-            raise AccessDenied("This credential is unknown or revoked. Ask the host's authority for a new one.")
+            raise AccessDenied(
+                "This credential is unknown or revoked. Get a new one from the host's authority, or with "
+                "`atom-memory token issue`."
+            )
         return grant
 
 

@@ -85,19 +85,15 @@ def ingest_blob(
 ) -> Atom:
     binding.writing(ingests=True)
     default_text, extra = describe_blob(data, media_type, store.limits)
-    intent = check_change(Create(default_text if text is None else text, **content), store.limits, store.calendar)
+    # Only a change in a batch has an id. Naming it here makes one among the caller's keywords a TypeError.
+    change = Create(default_text if text is None else text, id=None, **content)
+    intent = check_change(change, store.limits, store.calendar)
     intent.values["extra_json"] = extra
-    refuse_id(intent.id)
 
     def save(transaction: Transaction, stage: Stage) -> None:
         save_blob(transaction, stage.base.policy.id, stage.snapshot.staged[0].root, data)
 
     return write_intents(store, binding, [intent], idempotency_key, save).changes["0"]
-
-
-def refuse_id(change_id: str | None) -> None:
-    if change_id is not None:
-        raise InvalidInput("`id` names a change within a batch. To make a write repeatable, use idempotency_key.")
 
 
 def ingest(store: HostState, binding: Binding, messages: Iterable[Any], embed: bool, dry_run: bool) -> IngestReport:
