@@ -12,6 +12,7 @@ from starlette.exceptions import HTTPException
 from starlette.responses import FileResponse
 
 from atom_memory import AtomMemoryError, Grant, InvalidInput, MemoryHost, NotFound
+from atom_memory._values.escaping import clipped
 
 from . import background, rest
 from .guard import Guard
@@ -30,7 +31,12 @@ def create_app(
     mcp_purge: bool = False,
     tasks: Collection[background.Task] = (),
 ) -> FastAPI:
-    """Requests need one of `host.tokens`. `tasks` run in the background, beside the one that embeds."""
+    """A request needs a bearer token: one of `host.tokens`, or a string that the host's authority accepts.
+
+    allowed_hosts: The host names that clients use, beside those of loopback.
+    mcp_purge: Offer MCP's `forget` tool, to tokens that may purge.
+    tasks: Functions to run in the background, beside the one that embeds. Each gets an event that tells it to stop.
+    """
     turns = Turns()
     mcp = mcp_server(host, _grant_of, purge=mcp_purge, turns=turns)
     mcp_app = mcp.streamable_http_app(
@@ -68,7 +74,7 @@ def _grant_of(ctx: Ctx) -> Grant:
 
 
 async def _refuse(request: Request, error: Exception) -> Response:
-    """Every error has a code and advice, the framework's too."""
+    """Answers every error with a code and advice, including those that FastAPI raises."""
     if isinstance(error, AtomMemoryError):
         return error_response(error, status_of(error))
     if isinstance(error, HTTPException):
@@ -77,5 +83,5 @@ async def _refuse(request: Request, error: Exception) -> Response:
         response.headers.update(error.headers or {})
         return response
     assert isinstance(error, RequestValidationError)
-    causes = [f"{'.'.join(map(str, cause['loc']))[:60]}: {cause['msg']}." for cause in error.errors()[:3]]
+    causes = [f"{clipped('.'.join(map(str, cause['loc'])), 60)}: {cause['msg']}." for cause in error.errors()[:3]]
     return error_response(InvalidInput(" ".join(causes)), 422)

@@ -12,13 +12,13 @@ _log = logging.getLogger("atom_memory")
 _LOOK_EVERY = 2.0
 _RETRY_AFTER = 60.0
 _FAILED = "Background work failed, and is tried again in a minute. %s"
-# Each turn counts what is pending in the whole policy, which should take little time beside the model.
+# Each call of `update_index` first counts all that is pending. With this many to embed, that is a small part of it.
 _VECTORS_AT_ONCE = 1024
 
 
 @contextmanager
 def running(*tasks: Task) -> Iterator[None]:
-    """A task that fails is logged and started again later. One that is in a slow call is not waited for long."""
+    """Runs each task in a thread, and again a minute after it fails. At the end, each gets five seconds to stop."""
     stop = threading.Event()
 
     def persist(task: Task) -> None:
@@ -45,18 +45,19 @@ def running(*tasks: Task) -> Iterator[None]:
 
 
 class _GiveWay(Exception):
-    """Leaves `update_index` through its `progress`, so that its waiting holds up neither other policies nor an exit."""
+    """Raised from `progress` to end an `update_index` that waits, and would hold up other policies or the exit."""
 
 
 def embedding(host: MemoryHost, policies: Sequence[str] = ()) -> Task:
-    """Starts the models' downloads. Then finishes the pending vectors of these policies, or of all, some in turn."""
+    """A task that starts the models' downloads, then embeds what is pending in these policies, or in all, by turns."""
     finished: dict[str, object] = {}
 
     def has_more(name: str, version: object) -> bool | None:
-        """None when it would have to wait."""
+        """Embeds one batch, and tells whether to go on. None if it had to wait for the model or another indexer."""
         told: set[int] = set()
 
         def unless_waiting(done: int, total: int) -> None:
+            # While `update_index` waits, it reports the same count again.
             if done in told:
                 raise _GiveWay
             told.add(done)
@@ -84,7 +85,7 @@ def embedding(host: MemoryHost, policies: Sequence[str] = ()) -> Task:
                     _log.warning(_FAILED, error)
                 pause, logged = _RETRY_AFTER, True
             else:
-                # A turn that only waited does not show that an outage is over.
+                # An outage is logged once. A turn that only waited (None) does not prove that it is over.
                 pause, logged = 0 if any(turns) else _LOOK_EVERY, logged and None in turns
 
     return task

@@ -1,18 +1,15 @@
-"""The bodies of REST requests. The library checks their values."""
+"""The bodies of REST requests. Each takes its fields from the library, and lists only where REST differs."""
 
-from datetime import datetime
-from typing import Annotated, Any, Literal, TypeVar
+from typing import Annotated, Any
 
-from pydantic import BaseModel, ConfigDict, Field, model_validator
+from pydantic import Field, model_validator
 
 import atom_memory as am
+from atom_memory._values.atoms import REF
 from atom_memory._values.checks import check_metadata
 
+from .deriving import Body, Items, fields_of, query_parameters
 from .sizes import READ_TOKENS
-
-T = TypeVar("T")
-# Pydantic would otherwise keep an error of about a kilobyte for each invalid item.
-Items = Annotated[list[T], Field(fail_fast=True)]
 
 _MESSAGES = 25_000
 _STORED_CHARACTERS = 64 << 20
@@ -22,128 +19,84 @@ _CHARACTERS_IN_A_PASSAGE = 400
 _MESSAGES_EMBEDDED_AT_ONCE, _CHARACTERS_EMBEDDED_AT_ONCE = 32, 16_000
 
 
-class Body(BaseModel):
-    # A mistyped filter must not widen a search or a purge.
-    model_config = ConfigDict(extra="forbid", allow_inf_nan=False)
-
-    @model_validator(mode="before")
-    @classmethod
-    def _without_surplus_keys(cls, given: object) -> object:
-        """Pydantic keeps an error for each unknown key. One more key than there are fields is enough to be refused."""
-        if isinstance(given, dict) and len(given) > len(known := cls.model_fields):
-            unknown = next(key for key in given if key not in known)
-            return {key: given[key] for key in (*known, unknown) if key in given}
-        return given
-
-    def keywords(self, *without: str) -> dict[str, Any]:
-        """Its fields as the library's arguments."""
-        values = {name: getattr(self, name) for name in type(self).model_fields if name not in without}
-        return {name: value.where() if isinstance(value, Filter) else value for name, value in values.items()}
-
-
+@fields_of(am.Where)
 class Filter(Body):
-    author: str | Items[str] | None = None
-    author_id: str | Items[str] | None = None
-    thread: str | Items[str] | None = None
-    message_id: str | Items[str] | None = None
-    origin: str | Items[str] | None = None
-    policy: str | Items[str] | None = None
-    since: datetime | None = None
-    until: datetime | None = None
-    text: str | None = None
-    metadata: dict[str, Any] | None = None
-
-    def where(self) -> am.Where:
-        return am.Where(**self.keywords())
+    pass
 
 
-class Question(Body):
-    query: str
-    depth: int = 2
-    where: Filter | None = None
-    exclude: Filter | None = None
-    as_of: datetime | None = None
-    asker: str = "user"
-    min_similarity: float | None = None
+@fields_of(am.Memory.read)
+class Read(Body):
+    tokens: Annotated[int, Field(le=READ_TOKENS)]
 
 
-class Read(Question):
-    tokens: int = Field(2000, le=READ_TOKENS)
-    context: str | Items[str] | None = None
-    pinned: Filter | None = None
+@fields_of(am.Memory.search)
+class Search(Body):
+    pass
 
 
-class Search(Question):
-    limit: int = 10
-    cursor: str | None = None
-
-
+@fields_of(am.Memory.list)
 class Listing(Body):
-    where: Filter | None = None
-    state: Literal["active", "stale", "retired", "superseded"] = "active"
-    newest_first: bool = False
-    limit: int = 100
-    cursor: str | None = None
+    pass
 
 
+@fields_of(am.Memory.get)
 class Get(Body):
     refs: Items[str]
-    version: Literal["observed", "latest"] = "observed"
 
 
+# `range` returns bytes, which JSON cannot hold, and the rules of a `composition` do not fit in a URL.
+inspect_options = query_parameters(am.Memory.inspect, without=("ref", "range", "composition"))
+
+
+@fields_of(am.AtomLink)
 class LinkTo(Body):
-    role: str
     ref: str
-    required: bool = False
-    at: Literal["logical", "observed"] = "logical"
 
 
+@fields_of(am.Cite)
+class Citation(Body):
+    pass
+
+
+# An input token works only in the process that made it, so the server makes one from `sources`.
+@fields_of(am.Memory.write, without=("input",))
 class Content(Body):
-    """`sources` are the refs that the text rests on. For an agent's token, they are its whole lineage."""
+    """`sources` are the refs that the text rests on. An agent is taken to have seen these atoms and no others."""
 
-    text: str
-    links: Items[LinkTo] | None = None
-    sources: Items[str] = []
-    author: str | None = None
-    author_id: str | None = None
-    time: datetime | None = None
-    thread: str | None = None
-    thread_name: str | None = None
-    metadata: dict[str, Any] | None = None
-    idempotency_key: str | None = None
+    links: Items[LinkTo] | None
 
-    def content(self) -> dict[str, Any]:
-        links = None if self.links is None else [am.AtomLink(**link.keywords()) for link in self.links]
-        return self.keywords("sources") | {"links": links}
+    def named_refs(self) -> list[str]:
+        """The refs in its links and in any other list, so that a new field counts towards the size limit too."""
+        listed = (item for _, value in self if isinstance(value, list) for item in value)
+        refs = [item for item in listed if isinstance(item, str) and REF.fullmatch(item)]
+        return [*refs, *(link.ref for link in self.links or ())]
 
 
+@fields_of(am.Memory.correct, without=("input",))
 class Correction(Content):
     refs: Items[str]
 
 
+@fields_of(am.Message)
 class Said(Body):
     text: str
-    id: str | None = None
-    author: str | None = None
-    author_id: str | None = None
-    time: datetime | None = None
-    edited_at: datetime | None = None
-    thread: str | None = None
-    thread_name: str | None = None
-    reply_to: str | None = None
-    metadata: dict[str, Any] | None = None
-    deleted: bool = False
+    author: str | None
+    metadata: dict[str, Any] | None
 
     def stored_characters(self) -> int:
-        """Each passage of a long message gets its own copy of the other fields."""
+        """Each passage of a long message gets its own copy of the names and the metadata."""
         copies = len(self.text) // _CHARACTERS_IN_A_PASSAGE
         return len(self.text) + (copies and copies * self._shared_characters())
 
     def _shared_characters(self) -> int:
-        names = (self.id, self.author, self.author_id, self.thread, self.thread_name)
-        return sum(len(name or "") for name in names) + len(check_metadata(self.metadata or {}) or "")
+        copied = self.keywords("text", "reply_to", "former_id").values()
+        names = (name for value in copied for name in (value if isinstance(value, list) else [value]))
+        characters = sum(len(name) for name in names if isinstance(name, str))
+        return characters + len(check_metadata(self.metadata or {}) or "")
 
 
+# The server decides whether to embed at once.
+@fields_of(am.Memory.ingest, without=("embed",))
 class Ingest(Body):
     messages: Items[Said]
 
@@ -164,17 +117,18 @@ class Ingest(Body):
             len(self.messages) <= _MESSAGES_EMBEDDED_AT_ONCE
             and sum(len(said.text) + len(said.author or "") for said in self.messages) <= _CHARACTERS_EMBEDDED_AT_ONCE
         )
-        return {"messages": [am.Message(**said.keywords()) for said in self.messages], "embed": embed}
+        return self.keywords() | {"embed": embed}
 
 
+@fields_of(am.Memory.purge, without=("target",))
 class Purge(Body):
     """Give `refs` or `where`."""
 
     refs: Items[str] | None = None
     where: Filter | None = None
-    dry_run: bool = False
+    dry_run: bool
 
 
+@fields_of(am.Memory.record_use)
 class Use(Body):
     refs: Items[str]
-    event_id: str

@@ -1,10 +1,10 @@
-"""Somebody outside the process: which policies a call reaches, and how their changes are recorded."""
+"""A client of the server: which policies its calls reach, and what its changes are recorded as resting on."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from atom_memory import AccessDenied, Grant, InputToken, InvalidInput, Memory, MemoryHost
+from atom_memory import AccessDenied, Cite, Grant, InputToken, InvalidInput, Memory, MemoryHost
 
 from .sizes import check_named, steps
 
@@ -34,13 +34,19 @@ class Caller:
         )
 
     def lineage(
-        self, memory: Memory, based_on: Sequence[str], changing: Sequence[str] = (), linked: Sequence[str] = ()
+        self, memory: Memory, based_on: Sequence[str | Cite], changing: Sequence[str] = (), linked: Sequence[str] = ()
     ) -> dict[str, Any]:
-        """The keywords of a change. The caller's prompt is unknown, so its token covers only the refs that it names."""
-        check_named(memory.get, [*based_on, *changing, *linked])
-        return {"sources": list(based_on), "input": self.token(memory, [*based_on, *changing])}
+        """The `sources` and `input` of a change.
+
+        The server cannot see an agent's prompt, so it takes the agent to have seen only what the change cites
+        (`based_on`) and what it revises or corrects (`changing`). `linked` only counts towards the size limit.
+        """
+        seen = [*(source.ref if isinstance(source, Cite) else source for source in based_on), *changing]
+        check_named(memory.get, [*seen, *linked])
+        return {"sources": list(based_on), "input": self.token(memory, seen)}
 
     def token(self, memory: Memory, refs: Sequence[str]) -> InputToken | None:
+        """The input token which says that an agent saw these atoms. A human needs none."""
         if not self.is_agent:
             return None
         return memory.observe([memory.get(step).receipt for step in steps(list(dict.fromkeys(refs)))])

@@ -5,6 +5,7 @@ from contextlib import nullcontext
 from urllib.parse import urlsplit
 
 import anyio
+import anyio.to_thread
 from starlette.concurrency import run_in_threadpool
 from starlette.datastructures import Headers
 from starlette.requests import ClientDisconnect, Request
@@ -20,7 +21,8 @@ LOOPBACK = ("localhost", "127.0.0.1", "::1")
 _LARGE_BYTES = 256 << 10
 _UPLOADS_AT_ONCE = 4
 _SILENT_SECONDS = 30
-# A parsed value takes about as much memory as this many bytes of a text do.
+_LOGINS_AT_ONCE = 40
+# Parsed JSON takes more memory than its text, so each value adds this much to the size of its request.
 _BYTES_FOR_A_VALUE = 32
 _HEADERS = [
     (b"content-security-policy", b"default-src 'self'; img-src data:; frame-ancestors 'none'; base-uri 'none'"),
@@ -31,16 +33,17 @@ _HEADERS = [
 
 
 class Guard:
-    """Leaves the body's size and the token's grant in the request's state. The grant is looked up each time.
+    """Refuses a request, or passes it on with its `grant` and its `size` in the request's state.
 
-    The `public` paths hold no data, and need no token.
+    The grant is looked up for every request. The `public` paths hold no data, and need no token.
     """
 
     def __init__(self, app: ASGIApp, host: MemoryHost, allowed_hosts: Collection[str], public: Collection[str]) -> None:
-        self._app, self._tokens, self._public = app, host.tokens, public
+        self._app, self._host, self._public = app, host, public
         self._is_remote = host.location.startswith("postgresql://")
         self._allowed = {name.lower().strip("[]") for name in (*LOOPBACK, *allowed_hosts)}
         self._uploads = anyio.Semaphore(_UPLOADS_AT_ONCE)
+        self._logins = anyio.CapacityLimiter(_LOGINS_AT_ONCE)
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] == "lifespan":
@@ -56,8 +59,7 @@ class Guard:
             self._check_site(headers)
             if scope["path"] not in self._public:
                 status = 401
-                scheme, _, token = headers.get("authorization", "").partition(" ")
-                grant = await self._resolve(token.strip() if scheme.lower() == "bearer" else None)
+                grant = await self._resolve(_bearer_token(headers))
                 async with self._uploads if _declared_size(headers) > _LARGE_BYTES else nullcontext():
                     body = await _body(Request(scope, receive))
                 size = len(body) + _BYTES_FOR_A_VALUE * count_values(body, REQUEST_VALUES)
@@ -70,14 +72,18 @@ class Guard:
             return await refusal(scope, receive, send_with_headers)
         return await self._app(scope, receive, send_with_headers)
 
-    async def _resolve(self, token: str | None) -> Grant:
-        """A look-up in a file is quicker than a change of thread. One on a server may wait through an outage."""
-        if self._is_remote:
-            return await run_in_threadpool(self._tokens.resolve, token)
-        return self._tokens.resolve(token)
+    async def _resolve(self, token: str) -> Grant:
+        """The answer of `host.resolve`, got without holding up other requests.
+
+        An application's authority may be slow, so it runs in threads of its own, and stored tokens do not queue for
+        those. Finding one in a file is quicker than changing threads, but a database server may keep us waiting.
+        """
+        find = self._host.tokens.find
+        stored = await run_in_threadpool(find, token) if self._is_remote else find(token)
+        return stored or await anyio.to_thread.run_sync(self._host.resolve, token, limiter=self._logins)
 
     def _check_site(self, headers: Headers) -> None:
-        """A page on another site can make a browser send requests here, also under a name that it points at us."""
+        """Another site's page can make a browser call us, even under that site's own name (DNS rebinding)."""
         site, origin = headers.get("host", "").lower(), headers.get("origin")
         try:
             name = urlsplit(f"//{site}").hostname
@@ -89,8 +95,18 @@ class Guard:
             raise AccessDenied("Pages of other sites may not use this server. Call it from your own back end.")
 
 
+def _bearer_token(headers: Headers) -> str:
+    """An authority may take None or "" for a guest, so a request without a token must never reach it."""
+    scheme, _, token = headers.get("authorization", "").partition(" ")
+    if scheme.lower() != "bearer" or not token.strip():
+        raise AccessDenied(
+            "The token is missing. Send `Authorization: Bearer TOKEN`, with one from `atom-memory token issue`."
+        )
+    return token.strip()
+
+
 def _declared_size(headers: Headers) -> int:
-    """The HTTP parser holds a body to its declared length."""
+    """Content-Length can be trusted, since the HTTP parser reads no more of a body than it declares."""
     if "transfer-encoding" in headers:
         raise InvalidInput("A request must declare its length. Send Content-Length instead of chunks.")
     if (size := int(headers.get("content-length", 0))) > REQUEST_BYTES:
@@ -99,7 +115,7 @@ def _declared_size(headers: Headers) -> int:
 
 
 async def _body(request: Request) -> bytes:
-    """A sender that has stalled must not keep the other uploads waiting."""
+    """Reads the body. It gives up on a sender that has stalled, which would keep other uploads waiting."""
     chunks = []
     with anyio.move_on_after(_SILENT_SECONDS) as silence:
         async for chunk in request.stream():
@@ -111,6 +127,7 @@ async def _body(request: Request) -> bytes:
 
 
 def _replaying(body: bytes, receive: Receive) -> Receive:
+    """Hands the application the body that the guard has already read."""
     unread: list[Message] = [{"type": "http.request", "body": body}]
 
     async def replay() -> Message:

@@ -37,7 +37,7 @@ def _as_tool_error() -> Iterator[None]:
     try:
         yield
     except AtomMemoryError as error:
-        # Only this kind of error's message reaches the model.
+        # The SDK shows the model the message of a ToolError, and hides that of any other exception.
         raise ToolError(f"{error.code}: {error}") from None
 
 
@@ -52,7 +52,11 @@ async def _with_brief_errors(ctx: ServerRequestContext[Any, Any], call_next: Cal
 
 class _Server(MCPServer[Any]):
     async def call_tool(self, name: str, arguments: dict[str, Any], context: Ctx | None = None) -> Any:
-        """The SDK parses a string as JSON where no text is expected, and its errors repeat names of any length."""
+        """Bounds the arguments and the error message of every tool call.
+
+        Where a tool expects a list or an object, the SDK parses a string as JSON, so its values are counted first.
+        The SDK's errors repeat names of any length, so they are shortened.
+        """
         try:
             with _as_tool_error():
                 for key, value in arguments.items():
@@ -69,7 +73,7 @@ class _Server(MCPServer[Any]):
 def mcp_server(
     host: MemoryHost, grant_of: Callable[[Ctx], Grant], *, purge: bool, hint: str = "", turns: Turns | None = None
 ) -> MCPServer[Any]:
-    """Whoever calls a tool is an agent."""
+    """`grant_of` gives the rights of a call. Tools are called by models, so all their writes are an agent's."""
     server = _Server(
         "atom-memory",
         instructions=_INSTRUCTIONS + hint,
@@ -151,7 +155,7 @@ def mcp_server(
 
 
 def serve_stdio(host: MemoryHost, grant: Grant) -> None:
-    """Until the client closes standard input. The SDK sends whatever else is printed to standard error."""
+    """Serves until the client closes standard input. The SDK sends anything that is printed to standard error."""
     hint = f" Policies, the default first: {', '.join(grant.write)}." if len(grant.write) > 1 else ""
     with background.running(background.embedding(host, grant.read)):
         mcp_server(host, lambda ctx: grant, purge=grant.can_purge, hint=hint).run()

@@ -32,12 +32,12 @@ def json_response(value: object, status: int = 200) -> Response:
 
 
 def answer(result: object) -> Response:
-    """For a read. The result of a write is never refused for its size, since the write has happened."""
+    """The result of a read, refused if it is too large. A write uses `json_response`: it is too late to refuse it."""
     return Response(encode_answer(result), media_type="application/json")
 
 
 def status_of(error: am.AtomMemoryError) -> int:
-    """What is not listed is a conflict with the present state."""
+    """An error that `_STATUSES` does not list is a conflict with what is stored, so it gets 409."""
     return next((status for kind, status in _STATUSES.items() if isinstance(error, kind)), 409)
 
 
@@ -49,6 +49,7 @@ def error_response(error: am.AtomMemoryError, status: int) -> Response:
 
 
 def shape_of(result_type: type) -> type[BaseModel]:
+    """Describes a result class in the OpenAPI schema, with the fields that its JSON has."""
     hints = get_type_hints(result_type)
     fields: dict[str, Any] = {name: (hints[name], ...) for name in field_names(result_type)}
     return create_model(result_type.__name__, **fields)

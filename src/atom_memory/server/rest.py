@@ -1,7 +1,7 @@
 """The REST API: one route for each method of `Memory`."""
 
 from collections.abc import Callable, Sequence
-from typing import Annotated, Any, Literal, NamedTuple
+from typing import Annotated, Any, NamedTuple
 
 from fastapi import APIRouter, Depends, Request, Response
 from fastapi.security import HTTPBearer
@@ -17,7 +17,7 @@ from .turns import Turns
 
 _PAGE = shape_of(am.Page)
 
-# The guard has checked the token by now. This puts it into the schema.
+# The guard checks the token. `HTTPBearer` is here only so that the OpenAPI schema says that one is needed.
 router = APIRouter(
     prefix="/v1",
     dependencies=[Depends(HTTPBearer(auto_error=False))],
@@ -31,8 +31,9 @@ class Session(NamedTuple):
     request: Request
 
     def content(self, body: bodies.Content, changing: Sequence[str] = ()) -> dict[str, Any]:
-        linked = [link.ref for link in body.links or ()]
-        return body.content() | self.caller.lineage(self.memory, body.sources, changing, linked)
+        """The keywords for the library's call. `changing` are the refs that it revises or corrects."""
+        keywords = body.keywords()
+        return keywords | self.caller.lineage(self.memory, keywords["sources"] or (), changing, body.named_refs())
 
     async def in_turn(self, write: Callable[[], object]) -> Response:
         turns: Turns = self.request.app.state.turns
@@ -90,20 +91,13 @@ def list_atoms(using: Using, body: bodies.Listing) -> Response:
 
 @router.post("/get", response_model=_PAGE)
 def get(using: Using, body: bodies.Get) -> Response:
-    check_refs(lambda refs: using.memory.get(refs, version=body.version), body.refs)
+    check_refs(lambda refs: using.memory.get(refs, **body.keywords("refs")), body.refs)
     return answer(using.memory.get(**body.keywords()))
 
 
 @router.get("/atoms/{ref}", response_model=shape_of(am.Inspection))
-def inspect(
-    using: Using,
-    ref: str,
-    version: Literal["observed", "latest"] = "observed",
-    depth: int = 1,
-    limit: int = 20,
-    cursor: str | None = None,
-) -> Response:
-    return _page(using.memory.inspect, limit, cursor, ref=ref, version=version, depth=depth)
+def inspect(using: Using, ref: str, options: Annotated[dict[str, Any], Depends(bodies.inspect_options)]) -> Response:
+    return _page(using.memory.inspect, ref=ref, **options)
 
 
 @router.get("/atoms/{ref}/revisions", response_model=list[am.Atom])
@@ -147,10 +141,11 @@ async def purge(using: Changing, body: bodies.Purge) -> Response:
     """Erase for good, with all that was derived. It needs a token that may purge, even for a dry run."""
     if (body.refs is None) == (body.where is None):
         raise am.InvalidInput("Say what to purge in one way: with `refs` or with `where`.")
-    target = body.where.where() if body.where else check_refs_to_erase(body.refs or [])
+    target = body.where.value() if body.where else check_refs_to_erase(body.refs or [])
+    options = body.keywords("refs", "where")
     if body.dry_run:
-        return await run_in_threadpool(lambda: answer(using.memory.purge(target, dry_run=True)))
-    return await using.in_turn(lambda: using.memory.purge(target))
+        return await run_in_threadpool(lambda: answer(using.memory.purge(target, **options)))
+    return await using.in_turn(lambda: using.memory.purge(target, **options))
 
 
 @router.post("/uses", response_model=list[str])

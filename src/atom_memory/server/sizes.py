@@ -15,15 +15,18 @@ ANSWER_VALUES = 2_000_000
 ANSWER_ATOMS = 10_000
 NAMED_CHARACTERS = 64 << 20
 READ_TOKENS = 10_000_000
-# This many atoms of the largest size still fit in memory.
+# A long page is measured this many atoms at a time, which fit in memory even if each has the largest size.
 _STEP = 100
-# Refs may name the largest atom again and again, and a step of them costs little.
+# Refs are fetched in smaller steps, since a short request can name the largest atom again and again.
 _REFS_IN_A_STEP = 25
 _ERROR_CHARACTERS = 400
 
 
 def count_values(json: bytes, limit: int) -> int:
-    """At least as many as parsing would make. A value of two bytes takes a hundred once parsed, so this comes first."""
+    """Counts the values in JSON without parsing it, and refuses too many. The count may be too high, never too low.
+
+    Call it before parsing: a value of two bytes, such as `[]`, takes about a hundred as a Python object.
+    """
     count = _separators(json)
     # A NUL byte means UTF-16 or UTF-32, where the byte of a quote can be part of another character.
     if count > limit and b"\0" not in json:
@@ -34,7 +37,7 @@ def count_values(json: bytes, limit: int) -> int:
 
 
 def _values(json: bytes, limit: int) -> int:
-    """The separators outside strings. Past the limit, the count is not exact."""
+    """Counts the commas and opening brackets outside strings. Past the limit, the count is not exact."""
     unescaped = json.replace(b"\\\\", b"").replace(b'\\"', b"")
     # A key and its value have at most four quotes.
     if unescaped.count(b'"') > 4 * limit:
@@ -63,7 +66,7 @@ def check_refs(get: Callable[[Sequence[str]], Page], refs: Sequence[str]) -> Non
 
 
 def check_named(get: Callable[[Sequence[str]], Page], refs: Sequence[str]) -> None:
-    """A write holds the texts of all that it cites, links to or corrects in memory, several times over."""
+    """Refuse a write that cites, links to or corrects too much text, since it would hold all of that in memory."""
     if len(distinct := list(dict.fromkeys(refs))) > _REFS_IN_A_STEP:
         totals = accumulate(len(atom.text) for step in steps(distinct) for atom in get(step).items)
         if any(total > NAMED_CHARACTERS for total in totals):
@@ -110,7 +113,7 @@ def _limited(pieces: Iterable[str]) -> Iterator[bytes]:
 
 
 def _pieces(value: object) -> Iterator[str]:
-    """Its JSON, with each item of a result's lists as a piece of its own."""
+    """A result's JSON in pieces, one for each item of its lists, so that it can be measured as it is made."""
     if is_dataclass(value):
         for place, (name, field) in enumerate(as_dict(value).items()):
             yield f'{", " if place else "{"}"{name}": '
@@ -130,6 +133,6 @@ def _too_large(limit: str) -> LimitExceeded:
 
 
 def brief(message: str) -> str:
-    """A message may quote the value that it refuses. Its cause stands at the start, and its advice at the end."""
+    """Shortens an error that quotes a long value. The middle goes, since the cause is first and the advice last."""
     half = _ERROR_CHARACTERS // 2
     return message if len(message) <= _ERROR_CHARACTERS else f"{message[:half]}…{message[-half:]}"

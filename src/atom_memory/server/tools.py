@@ -1,40 +1,30 @@
 """What the MCP tools do. Their results are short text, since the user pays for every token."""
 
-import re
 from collections.abc import Mapping, Sequence
 from hashlib import sha256
 
 from atom_memory import Atom, Create, LimitExceeded, Link, Local, Memory, ReplayPurged, Writer
+from atom_memory._values.atoms import REF
 from atom_memory._values.checks import check_count
+from atom_memory._values.escaping import clipped, indented, quoted
 from atom_memory.serialising import to_json
 
 from .caller import Caller, check_refs_to_erase
 from .sizes import READ_TOKENS
 
-_REF = re.compile(r"[0-9a-v]{12}\.[0-9a-v]{6}")
 _CHARACTERS = 200
 _LISTED = 20
-# Each becomes an atom that cites all of `based_on`, and is embedded before the call returns.
+# A condition that is given as text becomes an atom, which cites all of `based_on` and is embedded during the call.
 _NEW_CONDITIONS, _CITATIONS = 20, 20_000
-# Several times what a model is asked for. Its facts are embedded before the call returns.
+# The facts in a reply to `organize` are embedded during the call. This is several times what a model is asked for.
 _REPLY_BYTES = 64 << 10
 
 
-def _quoted(name: str) -> str:
-    """A name that somebody chose always stands in quotes, and our own marks never do."""
-    return to_json(" ".join(name.split()))
-
-
 def _line(atom: Atom, limit: int | None = _CHARACTERS) -> str:
-    """Further lines are indented, so that stored text cannot pass for a line of ours."""
-    marks = [mark for mark in (atom.state, atom.origin) if mark not in ("active", "source")]
-    labels = [
-        atom.time.date().isoformat() if atom.time else None,
-        atom.author and _quoted(atom.author),
-        *marks,
-    ]
-    text = atom.text if limit is None or len(atom.text) <= limit else atom.text[:limit] + "…"
-    return f"{atom.ref} ({', '.join(filter(None, labels))}) " + "\n  ".join(text.splitlines())
+    """The author is quoted and further lines are indented, so that stored text cannot pass for our marks or lines."""
+    day = atom.time.date().isoformat() if atom.time else None
+    labels = [day, atom.author and quoted(atom.author), *atom.marks]
+    return f"{atom.ref} ({', '.join(filter(None, labels))}) {indented(clipped(atom.text, limit))}"
 
 
 def _key(*request: object) -> str:
@@ -42,7 +32,11 @@ def _key(*request: object) -> str:
 
 
 def _write_once(memory: Memory, changes: list[Create], key: str) -> str:
-    """A request that is sent again gets its first result. Once that has changed or gone, the request is a new one."""
+    """Stores a request once, however often a client sends it, and returns the ref of its first atom.
+
+    If those atoms have since been revised, retired or erased, the client means it anew. The loop then derives the
+    next key from this one, until it finds a key that is unused or whose atoms are unchanged.
+    """
     while True:
         try:
             outcome = memory.write_batch(changes, idempotency_key=key)
@@ -64,15 +58,15 @@ def remember(
     based_on: Sequence[str],
 ) -> str:
     memory = caller.memory(policy)
-    if (texts := sum(not _REF.fullmatch(condition) for condition in conditions)) > _NEW_CONDITIONS:
+    if (texts := sum(not REF.fullmatch(condition) for condition in conditions)) > _NEW_CONDITIONS:
         raise LimitExceeded(
             f"Only {_NEW_CONDITIONS} conditions may be texts. Remember the others, and give their refs."
         )
     check_count((1 + texts) * len(based_on), "The number of `based_on` refs times new memories", 0, _CITATIONS)
-    linked = [*filter(_REF.fullmatch, conditions), *(ref for refs in links.values() for ref in refs)]
+    linked = [*filter(REF.fullmatch, conditions), *(ref for refs in links.values() for ref in refs)]
     lineage = caller.lineage(memory, based_on, linked=linked)
-    new = [Create(text, id=f"if {n}", **lineage) for n, text in enumerate(conditions) if not _REF.fullmatch(text)]
-    required = [Link(c, True) if _REF.fullmatch(c) else Local(f"if {n}", True) for n, c in enumerate(conditions)]
+    new = [Create(text, id=f"if {n}", **lineage) for n, text in enumerate(conditions) if not REF.fullmatch(text)]
+    required = [Link(c, True) if REF.fullmatch(c) else Local(f"if {n}", True) for n, c in enumerate(conditions)]
     pairs: list[tuple[str, str | Link | Local]] = [("condition", target) for target in required]
     pairs += [(role, ref) for role, refs in links.items() for ref in refs]
     return _write_once(memory, [Create(text, links=pairs, **lineage), *new], _key(text, pairs, conditions, based_on))
@@ -118,7 +112,7 @@ def inspect(caller: Caller, policy: str | None, ref: str) -> str:
         if listed := " ".join(filter(None, refs)):
             lines.append(f"{name}: {listed}")
     for neighbor in found.neighbors:
-        ways = ", ".join(f"{via.direction} {_quoted(via.role)}" for via in neighbor.via)
+        ways = ", ".join(f"{via.direction} {quoted(via.role)}" for via in neighbor.via)
         lines.append(f"{ways}: {_line(neighbor.atom)}")
     return "\n".join(lines + ["(more links)"] * bool(found.cursor))
 

@@ -13,12 +13,12 @@ from atom_memory import StorageError
 
 T = TypeVar("T")
 
-# Only one of them has the store's lock, while the others check their input or embed.
+# How many writes of one policy run at once. One holds the store's lock, while the others check their input or embed.
 _WRITES_OF_A_POLICY = 4
-# On PostgreSQL, each policy whose lock is awaited holds a connection. Of the default ten, the rest stay for reads.
+# On PostgreSQL, a policy that waits for its lock holds a connection. This leaves four of the default ten for reads.
 _POLICIES_AT_ONCE = 6
 _WAIT_SECONDS = 60
-# The sizes of the requests in hand. One policy gets half, so that it cannot crowd the others out.
+# The most memory that unfinished writes may hold. One policy gets half, so that it cannot crowd the others out.
 _BYTES_IN_HAND = 128 << 20
 _BYTES_FOR_A_CONNECTION = 16 << 10
 
@@ -33,7 +33,7 @@ class _Lane:
 
 
 class Turns:
-    """Use it from the event loop. A write gets a thread only when its turn has come, and never one of the reads'."""
+    """Use it from the event loop. A write waits without a thread, and then gets one outside the pool that reads use."""
 
     def __init__(self) -> None:
         self._lanes: WeakValueDictionary[str | None, _Lane] = WeakValueDictionary()
@@ -67,7 +67,11 @@ class Turns:
 
     @contextmanager
     def _placed(self, lane: _Lane) -> Iterator[None]:
-        """A policy's running writes share one place. Each queues for it anyway, or a busy policy would never leave."""
+        """Holds one of the `_POLICIES_AT_ONCE` places for as long as any write of this policy runs.
+
+        Every write has queued for a place, or a busy policy would keep its own for ever. If the policy has one
+        already, the second is given back at once.
+        """
         if lane.running:
             self._places.release()
         lane.running += 1

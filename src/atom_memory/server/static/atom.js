@@ -66,7 +66,7 @@ function picture({ atom, neighbors, cursor }, cited, inputs) {
 function box(atom, label, x, y) {
   return svg(
     "a",
-    { href: pageOf(atom.ref), class: atom.state },
+    { href: pageOf(atom.ref), class: atom.stale ? "stale" : "" },
     svg("title", {}, atom.text.slice(0, 500)),
     svg("rect", { x, y: y - 22, width: 280, height: 44, rx: 6 }),
     svg("text", { x: x + 10, y: y - 6, class: "role" }, clipped(label)),
@@ -74,7 +74,7 @@ function box(atom, label, x, y) {
   );
 }
 
-// SVG text does not wrap. A wide character takes about two places.
+// Cuts a text to the width of a box, since SVG text does not wrap. A wide character, as in Japanese, counts as two.
 function clipped(text) {
   let width = 0;
   const all = [...text.slice(0, 100)];
@@ -82,7 +82,7 @@ function clipped(text) {
   return kept.join("") + (kept.length < all.length ? "…" : "");
 }
 
-// Citations count in UTF-8 bytes. Those of a blob point into its data, and not into this text.
+// Marks the cited span, whose ends are in UTF-8 bytes. A blob's span lies in its data, so its text is left unmarked.
 function highlighted({ text, media_type }, { start, end }) {
   if (media_type) return text;
   const bytes = new TextEncoder().encode(text);
@@ -91,7 +91,7 @@ function highlighted({ text, media_type }, { start, end }) {
   return [piece(0, from), html("mark", {}, piece(from, to)), piece(to)];
 }
 
-// By words, along their longest common subsequence. Texts too long for that are shown whole.
+// Marks the words that were deleted and inserted (longest common subsequence). Very long texts are both shown whole.
 function difference(oldText, newText) {
   const words = (text) => Array.from(new Intl.Segmenter([], { granularity: "word" }).segment(text), (s) => s.segment);
   if (oldText === newText) return newText;

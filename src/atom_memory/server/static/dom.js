@@ -25,7 +25,6 @@ export const failure = (error) => html("p", { class: "alarm", role: "alert" }, e
 
 export function card(atom, note, text = atom.text) {
   const labels = [atom.time?.slice(0, 10), atom.thread_name ?? atom.thread, atom.author];
-  if (atom.origin !== "source") labels.push(atom.origin);
   return [
     html(
       "div",
@@ -33,7 +32,7 @@ export function card(atom, note, text = atom.text) {
       note && html("b", {}, note),
       html("a", { href: pageOf(atom.ref) }, atom.ref),
       labels.map((label) => label && html("bdi", {}, label)),
-      atom.state !== "active" && html("b", { class: "alarm" }, atom.state),
+      atom.marks.map((mark) => html("b", { class: atom.active ? "" : "alarm" }, mark)),
     ),
     html("p", { class: "text" }, text),
   ];
