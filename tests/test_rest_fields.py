@@ -74,6 +74,13 @@ def test_a_messages_links_are_stored_and_inspected_by_direction_and_role(api):
     assert neighbours("direction=out") == neighbours("roles=other") == []
 
 
+def test_the_links_of_a_requests_messages_are_bounded_together(api):
+    message = {"text": "Tea?", "links": {f"role {n}": "1" for n in range(5001)}}
+    response = api.post("/messages", json={"messages": [message] * 5})
+    assert (response.status_code, "25,000 links" in response.json()["message"]) == (413, True)
+    assert post(api, "/list")["items"] == []
+
+
 def test_a_purged_message_stays_away_under_a_new_id(api):
     post(api, "/purge", where={"thread": "t", "message_id": "old"})
     message = {"text": "Tea.", "thread": "t", "id": "new", "former_id": "old"}

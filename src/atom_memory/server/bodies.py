@@ -12,6 +12,7 @@ from .deriving import Body, Items, fields_of, query_parameters
 from .sizes import READ_TOKENS
 
 _MESSAGES = 25_000
+_MESSAGE_LINKS = 25_000
 _STORED_CHARACTERS = 64 << 20
 # A long message is cut into passages of up to 800 characters, which are seldom less than half full.
 _CHARACTERS_IN_A_PASSAGE = 400
@@ -108,6 +109,11 @@ class Ingest(Body):
         return given
 
     def arguments(self) -> dict[str, Any]:
+        keywords = self.keywords()
+        if sum(len(message.links or ()) for message in keywords["messages"]) > _MESSAGE_LINKS:
+            raise am.LimitExceeded(
+                f"The messages of a request may have {_MESSAGE_LINKS:,} links. Split them over several requests."
+            )
         if sum(said.stored_characters() for said in self.messages) > _STORED_CHARACTERS:
             raise am.LimitExceeded(
                 "Each passage of a long message repeats its names and metadata, and these would take more than "
@@ -117,7 +123,7 @@ class Ingest(Body):
             len(self.messages) <= _MESSAGES_EMBEDDED_AT_ONCE
             and sum(len(said.text) + len(said.author or "") for said in self.messages) <= _CHARACTERS_EMBEDDED_AT_ONCE
         )
-        return self.keywords() | {"embed": embed}
+        return keywords | {"embed": embed}
 
 
 @fields_of(am.Memory.purge, without=("target",))
