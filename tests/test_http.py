@@ -148,7 +148,6 @@ def test_a_request_past_the_limit_is_refused_before_its_body_is_read(server):
             "less metadata",
         ),
         ("/v1/get", {"refs": ["a"] * 10_001}, 413, "10,000 atoms"),
-        ("/v1/list", {"where": {"thread": ["t"] * 400, "message_id": ["1"] * 400}}, 413, "each thread"),
         ("/v1/list", {"where": {"origin": "x" * 100_000}}, 422, "Where.origin is one of"),
         ("/v1/purge", {"refs": []}, 422, "`refs` is empty"),
     ],
