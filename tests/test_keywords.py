@@ -82,7 +82,7 @@ import atom_memory as am
 
 async def use(memory: am.AsyncMemory) -> str:
     am.Writer(memory.sync)
-    am.Wirter(memory.sync)  # attr-defined
+    print(am.Wirter)  # attr-defined
     am.open(embeder=None)  # call-arg
     memory.sync.write("tea", id="1")  # call-arg
     await memory.write("tea", auther="Aki")  # call-arg
