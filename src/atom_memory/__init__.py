@@ -7,12 +7,11 @@ from ._context.token_count import estimate_tokens
 from ._embedding import LocalEmbedder, LocalReranker
 from ._followers.writer_queue import BacklogStatus, Failure, Period, PeriodBounds
 from ._host.api_keys import IssuedToken, Tokens
-from ._host.asynchronous import AsyncDraft, AsyncMemory
-from ._host.backlog import Backlog
+from ._host.asynchronous import AsyncBacklog, AsyncDraft, AsyncMemory
 from ._host.backups import restore_backup
 from ._host.draft import Draft
 from ._host.host import MemoryHost, open
-from ._host.memory import Memory
+from ._host.memory import Backlog, Memory
 from ._host.rights import Authority, Grant, LocalAuthority
 from ._rules.succession import Compose
 from ._values.atoms import Atom, AtomLink, Cite, Link, Local
@@ -71,6 +70,7 @@ if TYPE_CHECKING:
 
 __all__ = [
     "AccessDenied",
+    "AsyncBacklog",
     "AsyncDraft",
     "AsyncMemory",
     "Atom",
@@ -150,8 +150,11 @@ __all__ = [
 ]
 
 
-def __getattr__(name: str) -> object:
-    # The Writer is built on the other names and loads pydantic, so it is imported when first asked for.
-    if name not in __all__:
-        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    return getattr(import_module(f"{__name__}.writer"), name)
+# Type checkers must not see this function, or they would accept any name, however mistyped.
+if not TYPE_CHECKING:
+
+    def __getattr__(name: str) -> object:
+        # The Writer is built on the other names and loads pydantic, so it is imported when first asked for.
+        if name not in __all__:
+            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+        return getattr(import_module(f"{__name__}.writer"), name)

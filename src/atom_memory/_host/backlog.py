@@ -5,7 +5,6 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from datetime import timedelta
-from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -44,9 +43,6 @@ from .leases import has_died, new_worker
 from .listing import page_of
 from .rights import Binding, View
 from .state import HostState
-
-if TYPE_CHECKING:
-    from .memory import Memory
 
 
 def _active_heads(scope: Scope, roots: Array) -> Array:
@@ -98,18 +94,16 @@ def backlog_status(view: View, where: Where | None) -> BacklogStatus:
     return BacklogStatus(policy.name, _count_messages(view, roots, where, queue), queue.count_done(), failures)
 
 
-class Backlog:
+class Worker:
     """One worker's pass over one policy: it is given each period at most once. Use it from one thread.
 
-    `memory` is an agent's connection that reads only this policy. Every call that changes a period raises `LeaseLost`
-    when another worker has taken it over.
+    Every call that changes a period raises `LeaseLost` when another worker has taken it over.
     """
 
     def __init__(
         self,
         store: HostState,
         binding: Binding,
-        memory: "Memory",
         where: Where | None,
         bounds: PeriodBounds,
         lease: timedelta,
@@ -117,7 +111,6 @@ class Backlog:
         check_optional(where, "where", Where)
         if not isinstance(lease, timedelta) or lease <= timedelta(0):
             raise InvalidInput("The lease must be a positive timedelta.")
-        self.memory = memory
         self.policy = binding.writing(reads=True)[1]
         self._store, self._binding, self._where, self._bounds = store, binding, where, bounds
         self._lease = lease // MICROSECOND
@@ -292,7 +285,7 @@ class Backlog:
     def finish(self, period: Period) -> bool:
         """Index, flush, and mark it done. False when it has been queued again meanwhile."""
         self.index(period)
-        self.memory.flush()
+        self._store.db.flush()
         with self._changing() as changes:
             if self._held(changes, period.id).step != "flush":
                 return False

@@ -1,7 +1,5 @@
 """What an application may set on a host: models, ranking weights and limits."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, fields
@@ -27,12 +25,12 @@ class Embedder(Protocol):
     def dimensions(self) -> int:
         """The length of each vector."""
 
-    def embed(self, texts: Sequence[str], purpose: Purpose) -> NDArray[np.float32]:
+    def embed(self, texts: Sequence[str], purpose: Purpose) -> "NDArray[np.float32]":
         """Return one row for each text. May be called from several threads."""
 
 
 class Reranker(Protocol):
-    def score(self, query: str, texts: Sequence[str]) -> Sequence[float] | NDArray[np.float32]:
+    def score(self, query: str, texts: Sequence[str]) -> "Sequence[float] | NDArray[np.float32]":
         """A number for each text, higher for the more relevant, on any scale. Several threads may call it."""
 
 
