@@ -8,9 +8,9 @@ from pathlib import Path
 from atom_memory import InvalidInput, Message
 from atom_memory._values.checks import check_zone
 
+from .detection import read_files
 from .files import open_files
-from .formats import read_files
-from .reading import ImportState
+from .state import ImportState
 from .times import DateOrder
 
 
@@ -43,9 +43,9 @@ class History:
             raise InvalidInput(f"The date order is 'dmy' or 'mdy', not {date_order!r}.")
         self._encoding, self._date_order, self._thread = encoding, date_order, thread
         self._only, self._skip = _names(only_threads), _names(skip_threads)
-        self.reading = self._new_reading()
+        self.reading = self._new_state()
 
-    def _new_reading(self) -> ImportState:
+    def _new_state(self) -> ImportState:
         return ImportState(self._zone, self._date_order, self._thread, bool(self._only))
 
     def takes(self, message: Message) -> bool:
@@ -53,23 +53,23 @@ class History:
         return self._skip.isdisjoint(names) and not (self._only and self._only.isdisjoint(names))
 
     def __iter__(self) -> Iterator[Message]:
-        self.reading = reading = self._new_reading()
+        self.reading = state = self._new_state()
         unmatched = self._only | self._skip
         for path in self.paths:
             has_text = False
             with open_files(path, self._encoding) as (files, together):
-                for message in read_files(files, together, reading):
+                for message in read_files(files, together, state):
                     has_text = has_text or bool(message.text.strip())
                     unmatched.difference_update((message.thread, message.thread_name))
                     if self.takes(message):
                         yield message
                     else:
-                        reading.skip("thread not chosen")
+                        state.skip("thread not chosen")
             if not has_text:
-                skipped = ", ".join(f"{reason}: {number}" for reason, number in reading.skipped.items())
-                details = [f"Skipped: {skipped}."] * bool(skipped) + reading.problems[:1]
+                skipped = ", ".join(f"{reason}: {number}" for reason, number in state.skipped.items())
+                details = [f"Skipped: {skipped}."] * bool(skipped) + state.problems[:1]
                 raise InvalidInput(" ".join([f"{path} holds no messages.", *details]))
-        # A mistyped name would let a private channel in.
+        # Ignoring a mistyped name in `skip_threads` would import the private channel that it was meant to keep out.
         if unmatched:
             raise InvalidInput(
                 f"There is no thread {min(unmatched)!r} to choose. A dry run lists those that there are."

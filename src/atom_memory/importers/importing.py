@@ -11,7 +11,7 @@ from atom_memory import IngestReport, InvalidInput, Memory, Message
 from .files import thread_of
 from .history import History
 from .mirror import against_store
-from .reading import ImportState
+from .state import ImportState
 
 # Called with the messages done and their total, which is None while they are being checked.
 Progress = Callable[[int, int | None], None]

@@ -14,13 +14,34 @@ from atom_memory import InvalidInput, LimitExceeded
 from .files import File, check_length
 
 NESTING = 200
+_LINE_SUFFIXES = (".jsonl", ".ndjson")
+JSON_SUFFIXES = (".json", *_LINE_SUFFIXES)
+_START = re.compile(r'\s*(?:\{\s*["}]|\[\s*\{)')
 _SURROGATE = re.compile(r"\\u[dD][89a-fA-F]")
 _ESCAPES = re.compile(r"(\\\\|\\ud[89ab]\w\w\\ud[c-f]\w\w)|\\ud[89a-f]\w\w", re.IGNORECASE)
 _LISTS = ("messages", "results", "records", "conversations", "memories", "data", "items", "data_files")
 
 
+def looks_like_json(suffix: str, head: str) -> bool:
+    return bool(_START.match(head) or (suffix in JSON_SUFFIXES and head.strip()))
+
+
+def is_by_line(suffix: str, head: str) -> bool:
+    """Whether to read it as JSON Lines. The streaming parser reads those too, but cannot name a fault's line."""
+    first, _, rest = head.lstrip().partition("\n")
+    if not first.startswith("{") or first.strip() == "{":
+        return False
+    if suffix in _LINE_SUFFIXES:
+        return True
+    try:
+        json.loads(first)
+    except (ValueError, RecursionError):
+        return False
+    return bool(rest.strip())
+
+
 class _Utf8:
-    """Feeds the parser, and counts what it has taken since the last record."""
+    """Feeds the parser, and counts the characters since the last record, to refuse one that is too long."""
 
     def __init__(self, stream: TextIO, file: File) -> None:
         self._stream, self._file = stream, file
@@ -107,7 +128,7 @@ class JsonFile:
         return ""
 
     def records(self) -> Generator[tuple[str, Any], None, None]:
-        """Each with its place in the file, for messages."""
+        """Each record with its place in the file, for error messages."""
         if not self._by_line:
             for number, record in enumerate(self._parsed(self._prefix), 1):
                 yield f"{self.file.label}, record {number}", record
@@ -124,7 +145,7 @@ class JsonFile:
                     raise _too_deep(place) from None
 
     def first_keys(self, enough: Callable[[set[str]], bool]) -> set[str]:
-        """Of up to eight records, so that an odd first one does not hide the format."""
+        """The keys of the first records, until they are `enough`. An odd first record must not hide the format."""
         keys: set[str] = set()
         with closing(self.records()) as records:
             for _, record in islice(records, 8):

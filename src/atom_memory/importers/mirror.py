@@ -12,20 +12,20 @@ from atom_memory import Atom, Memory, Message, Where
 
 from .alignment import aligned
 from .files import File
-from .reading import ImportState
+from .state import ImportState
 
 # The store knows this mark too: a purge blocks the lines of such a message, and not its id.
 _MARK = {"mirrored": True}
 _PAGE = 5000
 
 
-def mirrored(file: File, reading: ImportState, messages: Iterable[Message], *, is_prose: bool) -> Iterator[Message]:
+def mirrored(file: File, state: ImportState, messages: Iterable[Message], *, is_prose: bool) -> Iterator[Message]:
     """A message without an id is named by its text, and by a count where the text repeats.
 
     The file's time counts as the time of an edit, so that going back to earlier text is an edit too.
     """
     thread, edited_at = str(file.path), datetime.fromtimestamp(file.modified, UTC)
-    reading.mirrored[thread] = is_prose
+    state.mirrored[thread] = is_prose
     repeats: Counter[str] = Counter()
     for message in messages:
         repeats[digest := blake2b(message.text.encode(), digest_size=8).hexdigest()] += 1

@@ -7,35 +7,43 @@ from typing import Any
 
 from atom_memory import InvalidInput, Message
 
-from .fields import TEXT_NAMES, fields_of
-from .files import File
-from .reading import ImportState
-from .times import Times
+from ..fields import TEXT_NAMES, fields_of, has_messages
+from ..files import File
+from ..recognising import Candidate, Format, Unrecognised
+from ..state import ImportState
+from ..times import Times
 
 Records = Callable[[], Iterable[tuple[str, Any]]]
 _UNSPOKEN = ("system", "developer", "tool", "function")
 
 
-def read(file: File, records: Records, reading: ImportState) -> Iterator[Message]:
-    times = Times(reading.zone, reading.date_order, lambda: (_time(fields) for _, fields in _flat(file, records)))
+def _read_json(candidate: Candidate, state: ImportState) -> Iterator[Message]:
+    if not has_messages(candidate.keys):
+        raise Unrecognised(f"{candidate.file.label} has no messages: no record has a field named {TEXT_NAMES}.")
+    return read_records(candidate.file, candidate.json.records, state)
+
+
+def read_records(file: File, records: Records, state: ImportState) -> Iterator[Message]:
+    """`records` may be called twice: a date such as 01/02/2025 is settled by looking at all the others."""
+    times = Times(state.zone, state.date_order, lambda: (_time(fields) for _, fields in _flat(file, records)))
     occurrences: Counter[tuple[str, str]] = Counter()
-    for reading.place, fields in _flat(file, records):
-        reading.ignored_fields.update(dict.fromkeys(fields["ignored"]))
+    for state.place, fields in _flat(file, records):
+        state.ignored_fields.update(dict.fromkeys(fields["ignored"]))
         try:
             role = _label(fields, "role").lower()
             if role in _UNSPOKEN:
-                reading.skip("system or tool message")
+                state.skip("system or tool message")
                 continue
             author, author_id = _author(fields)
-            time, thread = times.parse(_time(fields)), _label(fields, "thread") or reading.thread or ""
+            time, thread = times.parse(_time(fields)), _label(fields, "thread") or state.thread or ""
             if not (id := _label(fields, "id")):
-                # A row's number means something only within its own file, which a named thread may outlive.
+                # An undated row is known by its number. Several files may name one thread, so the path is added.
                 position = f"{times.stamp} {author}" if time else str(file.path) if fields.get("thread") else ""
                 occurrences[thread, position] += 1
                 id = f"{position} #{occurrences[thread, position]}".lstrip()
             text, edited_at = _text(fields["text"]), times.parse(fields.get("edited_at") or None)
             identity = hash((thread or file.path, id))
-            if reading.texts.setdefault(identity, hash(text)) != hash(text) and edited_at is None:
+            if state.texts.setdefault(identity, hash(text)) != hash(text) and edited_at is None:
                 raise InvalidInput(
                     f"an earlier message of this thread has the id {id!r} too. Give it another, or an edited_at."
                 )
@@ -52,7 +60,7 @@ def read(file: File, records: Records, reading: ImportState) -> Iterator[Message
                 metadata=_metadata(fields),
             )
         except InvalidInput as error:
-            raise type(error)(f"{reading.place}: {error}") from None
+            raise type(error)(f"{state.place}: {error}") from None
 
 
 def _flat(file: File, records: Records) -> Iterator[tuple[str, dict[str, Any]]]:
@@ -123,3 +131,6 @@ def _metadata(fields: dict[str, Any]) -> dict[str, Any]:
     if not isinstance(metadata, dict):
         raise InvalidInput("metadata must be a JSON object.")
     return {**metadata, "url": fields["url"]} if fields.get("url") else metadata
+
+
+FORMAT = Format("messages", lambda candidate: candidate.is_json, _read_json)

@@ -9,9 +9,11 @@ from pydantic import Field
 
 from atom_memory import Message
 
-from .jsonfile import JsonFile
-from .mirror import mirrored
-from .reading import ImportState, Record, Text
+from ..mirror import mirrored
+from ..recognising import Candidate, Format
+from ..state import ImportState, Record, Text
+
+_KEYS = ("entityType", "relationType")
 
 
 class Item(Record):
@@ -24,8 +26,15 @@ class Item(Record):
     relation_type: Text = Field("", alias="relationType")
 
 
-def read(file: JsonFile, reading: ImportState) -> Iterator[Message]:
-    """Entities come first, so that links find them. A dangling end of a relation gives no link."""
+def _recognises(candidate: Candidate) -> bool:
+    return not candidate.keys.isdisjoint(_KEYS)
+
+
+def _read(candidate: Candidate, state: ImportState) -> Iterator[Message]:
+    """Relations come last, so that the entities that they link to are stored. A missing entity gives no link.
+
+    `former_id` is the id that the first release gave an item, from its place in the file.
+    """
     relations: list[Message] = []
     between: Counter[tuple[str, str]] = Counter()
 
@@ -42,4 +51,8 @@ def read(file: JsonFile, reading: ImportState) -> Iterator[Message]:
             former_id = f"observation {item.name} #{place}"
             yield Message(f"{item.name}: {observation}", links={"about": entity}, former_id=former_id)
 
-    return mirrored(file.file, reading, chain(reading.each(file.records(), Item, convert), relations), is_prose=False)
+    messages = chain(state.each(candidate.json.records(), Item, convert), relations)
+    return mirrored(candidate.file, state, messages, is_prose=False)
+
+
+FORMAT = Format("MCP memory", _recognises, _read, telling_keys=_KEYS)

@@ -8,9 +8,10 @@ from datetime import date, datetime, time, timedelta
 
 from atom_memory import InvalidInput, Message
 
-from .files import File
-from .reading import ImportState
-from .times import DateOrder, only_order
+from ..files import File
+from ..recognising import Candidate, Format
+from ..state import ImportState
+from ..times import DateOrder, only_order
 
 _TITLE = re.compile(r"(?:\[LINE\] ?)?(?:Chat history (?:with|in) (.+)|(.+?)と?のトーク(?:履歴)?)|\[LINE\] ?(.+)")
 _WEEKDAYS = ("mon", "tue", "wed", "thu", "fri", "sat", "sun")
@@ -25,39 +26,40 @@ _PLACEHOLDER = re.compile(
 _LONGEST_QUOTE = 1000  # lines
 
 
-def recognises(head: str) -> bool:
-    lines = [line.rstrip() for line in head.split("\n", 12)[:12]]
+def _recognises(candidate: Candidate) -> bool:
+    lines = [line.rstrip() for line in candidate.head.split("\n", 12)[:12]]
     dated = any(_YEAR_FIRST.fullmatch(line) or _YEAR_LAST.fullmatch(line) for line in lines)
     return lines[0].startswith("[LINE]") or (dated and any(map(_SAID.fullmatch, lines)))
 
 
-def read(file: File, reading: ImportState) -> Iterator[Message]:
+def _read(candidate: Candidate, state: ImportState) -> Iterator[Message]:
     """The thread is named after the chat and not the file, so that a later export of it adds only what is new."""
+    file = candidate.file
     lines = file.whole().split("\n")
     title = _TITLE.fullmatch(lines[0].strip())
     name = next(filter(None, title.groups())) if title else ""
     occurrences: Counter[str] = Counter()
-    for number, moment, author, text in _entries(lines, file, reading):
-        reading.place = f"{file.label}, line {number}"
-        # Placeholders count too: they keep their place in later exports.
+    for number, moment, author, text in _entries(lines, file, state):
+        state.place = f"{file.label}, line {number}"
+        # An id numbers one author's messages within a minute. Skipped ones count too, as later exports have them.
         occurrences[position := f"{moment:%Y-%m-%dT%H:%M} {author}"] += 1
         if not author:
-            reading.skip("system message")
+            state.skip("system message")
         elif _PLACEHOLDER.fullmatch(text.strip()):
-            reading.skip("sticker, photo or call")
+            state.skip("sticker, photo or call")
         else:
             yield Message(
                 text,
                 id=f"{position} #{occurrences[position]}",
                 author=author,
-                time=moment.replace(tzinfo=reading.zone),
+                time=moment.replace(tzinfo=state.zone),
                 thread=f"line:{name}" if name else str(file.path),
                 thread_name=name or file.path.name,
             )
 
 
-def _entries(lines: list[str], file: File, reading: ImportState) -> Iterator[tuple[int, datetime, str, str]]:
-    order, day, past_midnight, at = reading.date_order, None, False, 0
+def _entries(lines: list[str], file: File, state: ImportState) -> Iterator[tuple[int, datetime, str, str]]:
+    order, day, past_midnight, at = state.date_order, None, False, 0
     while at < len(lines):
         line, at = lines[at], at + 1
         if days := _readings(line):
@@ -108,3 +110,6 @@ def _body(lines: list[str], at: int, first: str) -> tuple[str, int]:
         stop += 1
     text = "\n".join([first, *lines[at:stop]]).rstrip()
     return text[1:-1] if "\n" in text and text[0] == text[-1] == '"' else text, stop
+
+
+FORMAT = Format("LINE", _recognises, _read, suffixes=(".txt",))

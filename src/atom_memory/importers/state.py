@@ -1,4 +1,4 @@
-"""One pass over a history: its options, and what the formats have to report."""
+"""The state of one pass over a history: its options, and what the formats found and skipped."""
 
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
@@ -16,7 +16,7 @@ _PROBLEMS_KEPT = 20
 
 
 def _storable(text: Any) -> Any:
-    """Apps cut emoji in half, and the user cannot repair an export."""
+    """Drops NUL and replaces half an emoji. Apps export both, and refusing would leave the user no way to import."""
     return text.replace("\0", "").encode(errors="replace").decode() if isinstance(text, str) else text
 
 
@@ -34,20 +34,22 @@ R = TypeVar("R", bound=Record)
 
 @dataclass
 class ImportState:
-    """`place` is where the last message came from. `mirrored` are the threads that must end up just like their file."""
+    """Formats read the options from it, and note in it what the import's report should say."""
 
     zone: tzinfo | None
     date_order: DateOrder | None
     thread: str | None
     threads_were_chosen: bool
-    place: str = ""
+    place: str = ""  # the file and line of the last message, for error messages
     formats: dict[str, None] = field(default_factory=dict)
     skipped: Counter[str] = field(default_factory=Counter)
     ignored_fields: dict[str, None] = field(default_factory=dict)
     problems: list[str] = field(default_factory=list)
-    mirrored: dict[str, bool] = field(default_factory=dict)  # whether each is prose, which people reword
-    texts: dict[int, int] = field(default_factory=dict)  # hashes, by the hash of thread and id
-    users: dict[str, None] = field(default_factory=dict)
+    # The threads of the files that `mirror` keeps in step, and whether each is prose, which people reword.
+    mirrored: dict[str, bool] = field(default_factory=dict)
+    # The hash of each plain message's text, by the hash of its thread and id, to notice an id that is used twice.
+    texts: dict[int, int] = field(default_factory=dict)
+    users: dict[str, None] = field(default_factory=dict)  # whose memories the files hold
 
     def skip(self, reason: str, count: int = 1) -> None:
         if count:
@@ -56,7 +58,7 @@ class ImportState:
     def each(
         self, records: Iterable[tuple[str, Any]], model: type[R], convert: Callable[[R], Iterable[Message]]
     ) -> Iterator[Message]:
-        """One bad record of an app's export is reported, and does not lose the rest."""
+        """Validates and converts each record. A bad one is skipped and reported, and the rest are still read."""
         for self.place, record in records:
             try:
                 messages = list(convert(model.model_validate(record)))
@@ -73,14 +75,3 @@ def cause_of(error: ValidationError | InvalidInput) -> str:
         return str(error)
     first = error.errors(include_input=False)[0]
     return f"{'.'.join(map(str, first['loc'])) or 'the record'}: {first['msg']}."
-
-
-def path_to(leaf: str | None, parents: dict[str, str | None]) -> list[str]:
-    """The branch of a conversation's tree that ends at this leaf, from its start."""
-    path: dict[str, None] = {}
-    while leaf in parents and leaf is not None:
-        if leaf in path:
-            raise InvalidInput("its messages form a loop.")
-        path[leaf] = None
-        leaf = parents[leaf]
-    return list(reversed(path))

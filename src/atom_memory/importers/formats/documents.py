@@ -11,12 +11,12 @@ from markdown_it import MarkdownIt
 from atom_memory import Message
 from atom_memory._values.passages import chunks_of
 
-from .files import File
-from .mirror import mirrored
-from .reading import ImportState
+from ..mirror import mirrored
+from ..recognising import Candidate, Format
+from ..state import ImportState
 
-MARKDOWN = (".md", ".markdown", ".mdx")
-SUFFIXES = (*MARKDOWN, ".txt", ".text")
+_MARKDOWN = (".md", ".markdown", ".mdx")
+_PLAIN_TEXT = (".txt", ".text")
 # Together they stay within one passage of the store, which would otherwise split them again.
 _HEADING_CHARACTERS = 150
 _BODY_CHARACTERS = 640
@@ -26,11 +26,12 @@ _PARSER = MarkdownIt("commonmark").disable("inline")
 _FRONT_MATTER = re.compile(r"\A---\n.*?\n---\n", re.DOTALL)
 
 
-def read(file: File, reading: ImportState) -> Iterator[Message]:
-    reading.place = file.label
+def _read(candidate: Candidate, state: ImportState) -> Iterator[Message]:
+    file = candidate.file
+    state.place = file.label
     text = file.whole()
-    sections = _sections(text) if file.path.suffix.lower() in MARKDOWN else [("", text)]
-    return mirrored(file, reading, _passages(sections), is_prose=True)
+    sections = _sections(text) if candidate.suffix in _MARKDOWN else [("", text)]
+    return mirrored(file, state, _passages(sections), is_prose=True)
 
 
 def _passages(sections: list[tuple[str, str]]) -> Iterator[Message]:
@@ -86,3 +87,7 @@ def _sections(text: str) -> list[tuple[str, str]]:
         if body.strip() or next_level <= level:
             sections.append((" > ".join(filter(None, trail.values()))[-_HEADING_CHARACTERS:], body))
     return sections
+
+
+MARKDOWN = Format("documents", lambda candidate: candidate.suffix in _MARKDOWN, _read, _MARKDOWN)
+PLAIN_TEXT = Format("documents", lambda candidate: candidate.suffix in (*_PLAIN_TEXT, ""), _read, _PLAIN_TEXT)

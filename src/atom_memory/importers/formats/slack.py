@@ -8,13 +8,14 @@ from pydantic import ValidationError
 
 from atom_memory import InvalidInput, Message
 
-from .files import File
-from .jsonfile import JsonFile
-from .reading import ImportState, Record, Text, cause_of
-from .times import from_epoch
+from ..files import File
+from ..jsonfile import JsonFile
+from ..recognising import Candidate, Export, Format
+from ..state import ImportState, Record, Text, cause_of
+from ..times import from_epoch
 
-CHANNEL_LISTS = ("channels.json", "groups.json", "mpims.json", "dms.json")
-DAY_FILE = re.compile(r"\d{4}-\d\d-\d\d\.json")
+_CHANNEL_LISTS = ("channels.json", "groups.json", "mpims.json", "dms.json")
+_DAY_FILE = re.compile(r"\d{4}-\d\d-\d\d\.json")
 _WRITTEN = (None, "bot_message", "thread_broadcast", "reply_broadcast", "me_message", "file_share")
 _MARKUP = re.compile(r"<([^<>|]*)(?:\|([^<>]*))?>")
 
@@ -55,7 +56,7 @@ class Post(Record):
 
 
 class Workspace:
-    """Knows the names that the export lists. A day file on its own gets an empty one."""
+    """The names of an export's users and channels. A day file that comes alone is read without them."""
 
     def __init__(self, lists: Sequence[File] = ()) -> None:
         self._names: dict[str, str] = {}
@@ -67,15 +68,16 @@ class Workspace:
                 except ValidationError as error:
                     raise InvalidInput(f"{place}: {cause_of(error)}") from None
                 self._names[listed.id] = listed.profile.shown or listed.shown or listed.id
-                if file.path.name in CHANNEL_LISTS:
+                if file.path.name in _CHANNEL_LISTS:
                     self._channel_ids[listed.name or listed.id] = listed.id
 
-    def read(self, file: JsonFile, reading: ImportState) -> Iterator[Message]:
-        return reading.each(file.records(), Post, lambda post: self._message(post, file.file.path.parent, reading))
+    def read(self, candidate: Candidate, state: ImportState) -> Iterator[Message]:
+        folder = candidate.file.path.parent
+        return state.each(candidate.json.records(), Post, lambda post: self._message(post, folder, state))
 
-    def _message(self, post: Post, folder: PurePosixPath, reading: ImportState) -> Iterator[Message]:
+    def _message(self, post: Post, folder: PurePosixPath, state: ImportState) -> Iterator[Message]:
         if post.subtype not in _WRITTEN:
-            reading.skip("system message")
+            state.skip("system message")
             return
         channel_id = self._channel_ids.get(folder.name)
         name = folder.name if channel_id else post.channel_name or folder.name
@@ -86,8 +88,8 @@ class Workspace:
             id=post.ts,
             author=self._names.get(post.user) or profile.shown or post.username or post.user or post.bot_id,
             author_id=post.user or post.bot_id,
-            time=from_epoch(post.ts, reading.zone),
-            edited_at=from_epoch(post.edited.ts, reading.zone) if post.edited and post.edited.ts else None,
+            time=from_epoch(post.ts, state.zone),
+            edited_at=from_epoch(post.edited.ts, state.zone) if post.edited and post.edited.ts else None,
             thread=f"slack:{channel_id or name}",
             thread_name=name,
             reply_to=post.thread_ts if post.thread_ts != post.ts else None,
@@ -105,3 +107,20 @@ class Workspace:
         if target.startswith("!"):
             return str(label or f"@{target[1:]}")
         return str(f"{label} ({target})" if label and not target.endswith(label) else label or target)
+
+
+def _recognises(candidate: Candidate) -> bool:
+    keys = candidate.keys
+    has_slack_field = not keys.isdisjoint(("type", "subtype", "thread_ts", "bot_id", "user_profile"))
+    return "ts" in keys and has_slack_field and keys.isdisjoint(("id", "author"))
+
+
+def _find_export(files: Sequence[File]) -> Export | None:
+    lists = [file for file in files if file.path.name in (*_CHANNEL_LISTS, "users.json")]
+    days = [file for file in files if _DAY_FILE.fullmatch(file.path.name)]
+    if not days or not any(file.path.name in _CHANNEL_LISTS for file in lists):
+        return None
+    return Export(days, lists, Workspace(lists).read)
+
+
+FORMAT = Format("Slack", _recognises, Workspace().read, find_export=_find_export)

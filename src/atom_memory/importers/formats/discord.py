@@ -7,8 +7,8 @@ from pydantic import Field
 
 from atom_memory import Message
 
-from .jsonfile import JsonFile
-from .reading import ImportState, Record, Text
+from ..recognising import Candidate, Format
+from ..state import ImportState, Record, Text
 
 
 class Author(Record):
@@ -31,12 +31,20 @@ class Post(Record):
     reference: Reference | None = None
 
 
-def read(file: JsonFile, reading: ImportState) -> Iterator[Message]:
+def _recognises(candidate: Candidate) -> bool:
+    if not candidate.is_json or "channel.id" not in candidate.json.header:
+        return False
+    # An empty channel has no records, and so no keys.
+    return not candidate.keys or {"author", "content", "timestamp"} <= candidate.keys
+
+
+def _read(candidate: Candidate, state: ImportState) -> Iterator[Message]:
+    file = candidate.json
     channel, guild = file.header["channel.id"], str(file.header.get("guild.id", "0"))
 
     def convert(post: Post) -> Iterator[Message]:
         if post.type not in ("Default", "Reply"):
-            reading.skip("system message")
+            state.skip("system message")
             return
         yield Message(
             post.content,
@@ -51,4 +59,7 @@ def read(file: JsonFile, reading: ImportState) -> Iterator[Message]:
             metadata={"url": f"https://discord.com/channels/{'@me' if guild == '0' else guild}/{channel}/{post.id}"},
         )
 
-    return reading.each(file.records(), Post, convert)
+    return state.each(file.records(), Post, convert)
+
+
+FORMAT = Format("Discord", _recognises, _read)
