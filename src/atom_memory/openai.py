@@ -24,6 +24,7 @@ from atom_memory import (
     RequestRejected,
 )
 from atom_memory._values.checks import check_count
+from atom_memory._values.escaping import one_line
 
 __all__ = ["OpenAIEmbedder", "OpenAIModel"]
 
@@ -142,7 +143,7 @@ class OpenAIEmbedder:
         self._endpoint = _Endpoint(model, base_url, api_key, timeout, extra, retries)
         self._prefixes = {"query": query_prefix, "document": document_prefix}
         self._batch_size, self._max_bytes = batch_size, max_bytes
-        # Not the URL: a server that moves to another port still makes the same vectors.
+        # The id leaves out the URL: a server that moves to another port still makes the same vectors.
         variant = json.dumps([document_prefix, dict(extra or {})], sort_keys=True).encode()
         self.id = f"openai:{model}" + (f":{sha256(variant).hexdigest()[:8]}" if document_prefix or extra else "")
 
@@ -220,7 +221,7 @@ class _Endpoint:
         self._headers["Authorization"] = f"Bearer {self._key}" if self._key else openai.omit
 
     def post(self, path: str, body: Mapping[str, Any], shape: type[_Body]) -> _Body:
-        """Causes are dropped, because a traceback would print the server's words with the key still in them."""
+        """Errors are raised `from None`: a chained traceback would print the server's reply, which may hold the key."""
         import openai
 
         try:
@@ -251,7 +252,7 @@ class _Endpoint:
         fields = body if isinstance(body, dict) else {"message": body}
         kinds = (fields.get("code"), fields.get("type"))
         message = f"{self.name} answered {status}.{self._detail(fields.get('message'))}"
-        if "insufficient_quota" in kinds:  # A 429 that no waiting ends.
+        if "insufficient_quota" in kinds:  # It comes as a 429, but waiting does not help.
             return ModelError(f"{message} {_ADVICE[402]}")
         if "model_not_found" in kinds:
             return ModelError(f"{message} {_ADVICE[404]}")
@@ -268,11 +269,11 @@ class _Endpoint:
         if not isinstance(text, str) or not text.strip():
             return ""
         text = text.replace(self._key, "[key]") if self._key else text
-        return f" {' '.join(text.split())[:_DETAIL_CHARACTERS]!r}."
+        return f" {one_line(text, _DETAIL_CHARACTERS)!r}."
 
 
 def _host_and_address(url: str) -> tuple[str, str]:
-    """Neither holds a password, and the error does not repeat the URL, which may."""
+    """The host, and the host with its port. The URL may hold a password, so the error does not repeat it."""
     import httpx2
 
     problem = InvalidInput("The base URL must look like http://localhost:11434/v1.")
@@ -287,7 +288,7 @@ def _host_and_address(url: str) -> tuple[str, str]:
 
 
 def _checked_key(key: str | None) -> str:
-    """The HTTP library quotes a header that it cannot send."""
+    """Checked here, because the HTTP library's error for a header that it cannot send would print the key."""
     key = "" if key is None else key
     if not isinstance(key, str) or not (key.isascii() and key.strip().isprintable()):
         raise InvalidInput("The API key must be one line of ASCII text.")
@@ -295,7 +296,7 @@ def _checked_key(key: str | None) -> str:
 
 
 def _retry_after(headers: Mapping[str, str]) -> float | None:
-    """In the client's order: milliseconds, seconds, a date. Its own parser is private."""
+    """Seconds to wait, from milliseconds, seconds or a date. The client reads them in that order, but privately."""
     for name, in_a_second in (("retry-after-ms", 1000), ("retry-after", 1)):
         try:
             seconds = float(headers.get(name, "")) / in_a_second

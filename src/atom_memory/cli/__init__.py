@@ -1,4 +1,4 @@
-"""The `atom-memory` command. Each command lives in a module of its own kind, and is registered here."""
+"""The `atom-memory` command. Its subcommands are grouped into modules by topic, and registered here."""
 
 import io
 import sys

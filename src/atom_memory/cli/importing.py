@@ -5,7 +5,9 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from . import layout, options
+from atom_memory._values.escaping import one_line
+
+from . import options
 from .store import StoreOptions
 from .terminal import emit, emit_json, progress_bar, warn
 from .upkeep import embed_stored
@@ -35,7 +37,7 @@ def import_(
     from atom_memory.importers import History, check_history
 
     history = History(*paths, timezone=store.timezone, **choices)
-    # Against a scratch memory, so that a refused file does not even leave an empty store behind.
+    # The check uses a scratch memory, so that a refused file does not leave a new, empty store behind.
     scratch = replace(store, db=":memory:")
     with scratch.open(create=True) as memory, progress_bar("Checking") as progress:
         checked = check_history(memory, history, progress=progress)
@@ -53,7 +55,7 @@ def import_(
     if as_json:
         emit_json(report)
     elif dry_run:
-        threads = [f"{count:>9,}  {layout.one_line(name)}" for name, count in report.threads.items()]
+        threads = [f"{count:>9,}  {one_line(name)}" for name, count in report.threads.items()]
         emit("\n".join([f"Read as {', '.join(report.formats)}.", *threads, f"Dry run: {_counts(report)}"]))
     else:
         emit(_counts(report))

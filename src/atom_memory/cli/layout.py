@@ -1,13 +1,15 @@
 """Atoms as plain text. Only our own lines start at the margin, so that stored text cannot pass for one."""
 
+import re
+import sys
 from collections.abc import Iterable
 
 from atom_memory import Atom, Failure
-from atom_memory._values.escaping import one_line as one_line
+from atom_memory._values.escaping import clipped, indented, one_line, quoted_if
 
-
-def _indented(text: str) -> str:
-    return "    " + text.strip().replace("\r\n", "\n").replace("\n", "\n    ")
+_MARGIN = "    "
+# What would let an author's or thread's name pass for a quoted name, a mark such as "(retired)", or the date.
+_IN_A_NAME = re.compile(r'^"|\(|^\d{4}-\d\d-\d\d(?: |$)')
 
 
 def table(rows: Iterable[tuple[str, object]]) -> str:
@@ -16,11 +18,12 @@ def table(rows: Iterable[tuple[str, object]]) -> str:
 
 
 def summary(atom: Atom, note: str | None = None, *, limit: int | None = None) -> str:
-    marks = [mark for mark in (atom.state, atom.origin) if mark not in ("active", "source")]
+    """A line with the ref, day, thread, author and marks, and below it up to `limit` characters of the text."""
     day = atom.time and atom.time.date().isoformat()
-    heading = [atom.ref, day, atom.thread_name or atom.thread, atom.author, *(f"({m})" for m in (*marks, note) if m)]
-    text = atom.text if limit is None or len(atom.text) <= limit else atom.text[:limit] + "…"
-    return "  ".join(one_line(part) for part in heading if part) + "\n" + _indented(text)
+    names = [quoted_if(_IN_A_NAME, name or "", sys.maxsize) for name in (atom.thread_name or atom.thread, atom.author)]
+    marks = [f"({one_line(mark)})" for mark in (*atom.marks, note) if mark]
+    heading = "  ".join(filter(None, [atom.ref, day, *names, *marks]))
+    return f"{heading}\n{_MARGIN}{indented(clipped(atom.text, limit), _MARGIN)}"
 
 
 def failure(failed: Failure) -> str:

@@ -117,7 +117,7 @@ def _where(
         text=contains,
         metadata=merged(metadata) if metadata else None,
     )
-    # A blank filter is still a filter, so that `forget` refuses it.
+    # `--contains ""` still gives a Where, so that `forget` can refuse it as blank.
     return None if where == Where() else where
 
 

@@ -94,7 +94,7 @@ def search(
 
 
 def _warn_of_pending(diagnostics: Diagnostics) -> None:
-    # The library has logged its own warnings, which say the same.
+    # If there are warnings, the library has logged them, and they already say this.
     if diagnostics.index == "pending" and not diagnostics.warnings:
         warn("Some atoms have no vector yet and are matched by words only. `atom-memory index` embeds them.")
 

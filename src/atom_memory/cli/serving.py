@@ -9,6 +9,7 @@ import click
 
 import atom_memory
 from atom_memory import Grant, InvalidInput
+from atom_memory._values.escaping import one_line
 
 from . import layout, options
 from .organizing import model_of, model_options
@@ -41,7 +42,7 @@ def mcp(others: tuple[str, ...], allow_purge: bool, store: StoreOptions, as_json
     grant = Grant("mcp", [*written, *store.read_policies], written, can_purge=allow_purge)
     with store.host(create=True) as host:
         # The SDK reads its input in a thread that cannot be cancelled, so it is not asked to stop.
-        # Closing the store lets a write in hand commit whole or not at all.
+        # The store is closed instead, and a write that is under way commits whole or not at all.
         run_aside(lambda: serve_stdio(host, grant))
 
 
@@ -148,11 +149,7 @@ def list_(store: StoreOptions, as_json: bool) -> None:
         grant = issued.grant
         rights = [f"reads {', '.join(grant.read)}", grant.write and f"writes {', '.join(grant.write)}"]
         rights += ["sources" * grant.can_ingest_source, "purge" * grant.can_purge]
-        emit(
-            layout.one_line(
-                f"{issued.id} {issued.created:%F} {grant.subject}: {'; '.join(map(str, filter(None, rights)))}"
-            )
-        )
+        emit(one_line(f"{issued.id} {issued.created:%F} {grant.subject}: {'; '.join(map(str, filter(None, rights)))}"))
 
 
 @token.command()

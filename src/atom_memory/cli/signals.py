@@ -9,14 +9,14 @@ from collections.abc import Callable, Iterator
 from concurrent.futures import Future, wait
 from contextlib import contextmanager
 
-# With the wait of the store's own close, this stays within the ten seconds after which Docker kills.
+# Seconds that a server gets to finish. With closing the store, that stays under the ten after which Docker kills.
 _GRACE = 6.0
 _ENDING = [getattr(signal, name) for name in ("SIGINT", "SIGTERM", "SIGHUP", "SIGBREAK") if hasattr(signal, name)]
 
 
 @contextmanager
 def ending_cleanly(*, owns_process: bool) -> Iterator[None]:
-    """After a signal, the exit status is 128 and its number, even when the terminal has gone and printing fails."""
+    """After a signal, the exit status is 128 plus its number, even when the terminal has gone and printing fails."""
     received: list[int] = []
 
     def interrupt(number: int, frame: object) -> None:
@@ -52,7 +52,7 @@ def run_aside(serve: Callable[[], object], stop: Callable[[], None] | None = Non
             outcome.set_exception(error)
 
     def finish(deadline: float = math.inf) -> None:
-        # In short turns, since a signal that reaches another thread does not end a wait, and on Windows none does.
+        # Short waits let the handler run. A long one is not ended by a signal to another thread, or by any on Windows.
         while not wait([outcome], 0.2).done and time.monotonic() < deadline:
             pass
 

@@ -29,7 +29,7 @@ class StoreOptions:
 
     @property
     def is_missing(self) -> bool:
-        # Path.expanduser raises for an unknown user, which is for the host to report.
+        # Path.expanduser would raise for ~name with an unknown user. MemoryHost has a better message for that.
         path = Path(os.path.expanduser(self.db))  # noqa: PTH111
         return self.db != ":memory:" and not is_address(self.db) and not path.exists()
 
@@ -44,7 +44,7 @@ class StoreOptions:
 
     @contextmanager
     def open(self, *, create: bool = False) -> Iterator[Memory]:
-        """Without `create`, a mistyped path or policy does not pass for an empty memory."""
+        """Without `create`, a missing store is an error and an unknown policy a warning, since either may be a typo."""
         with self.host(create=create) as host:
             names = [self.policy, *self.read_policies]
             grant = Grant("user", names, [self.policy], can_ingest_source=True, can_purge=True)

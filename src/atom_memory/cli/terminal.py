@@ -11,7 +11,8 @@ import click
 
 from atom_memory.serialising import to_json
 
-# Controls but for tab and line feed, line separators, changes of writing direction, and surrogates that are no bytes.
+# What a terminal might act on: control characters other than tab and line feed, line separators, and changes of
+# writing direction. Also lone surrogates, except those by which Python stands in for undecodable bytes.
 _ACTIVE = re.compile("[\0-\x08\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udc7f\udd00-\udfff]")
 _PASSWORD = re.compile(r"(\bpostgres(?:ql)?[+\w]*:/+[^:/\s]*:)(?!password@)\S*(?=@)|(\bpassword=)[^&\s]*")
 
@@ -27,12 +28,12 @@ def use_utf8() -> None:
 
 
 def rejoined(text: str) -> str:
-    """Under an ASCII locale, Python hands over arguments and paths as single escaped bytes."""
+    """Decodes an argument or path as UTF-8. Under an ASCII locale, Python leaves each of its bytes escaped."""
     return text.encode(errors="surrogateescape").decode(errors="surrogateescape")
 
 
 def _inert(text: str) -> str:
-    """The escapes are JSON's, so that JSON keeps its meaning."""
+    """Escapes what a terminal might act on. It uses JSON's \\uXXXX form, so JSON output still decodes the same."""
     return _ACTIVE.sub(lambda match: f"\\u{ord(match[0]):04x}", text)
 
 
@@ -42,7 +43,7 @@ def emit(text: str) -> None:
 
 
 def emit_exactly(json_lines: Iterable[str]) -> None:
-    """Escapes keep their meaning in JSON, so these lines decode to just what was stored."""
+    """Streams JSON lines to standard output. They decode to exactly what was stored."""
     sys.stdout.writelines(f"{_inert(line)}\n" for line in json_lines)
     sys.stdout.flush()
 
@@ -52,8 +53,8 @@ def emit_json(value: object) -> None:
 
 
 def tell(text: str) -> None:
-    """Anything that is not a result, on standard error. A URL in the wrong place may be quoted in it."""
-    # Rejoined bytes can spell a control character, so the text is made inert on both sides.
+    """Anything that is not a result, on standard error. Errors may quote a database URL, so passwords are masked."""
+    # Escaped twice: `rejoined` fails on other surrogates, and the bytes that it joins can spell a control character.
     click.echo(_inert(rejoined(_inert(without_passwords(text)))), file=sys.stderr)
 
 

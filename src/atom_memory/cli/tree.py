@@ -5,8 +5,9 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from atom_memory import Atom, Inspection, Memory, Neighbor
+from atom_memory._values.escaping import one_line
 
-from .layout import one_line, summary, table
+from .layout import summary, table
 
 _CHARACTERS = 300
 _DEEPEST_CAUSE = 10
@@ -60,7 +61,7 @@ def _causes(memory: Memory, found: Inspection, depth: int) -> list[Node]:
 
 
 def _linked(neighbors: Sequence[Neighbor]) -> list[Node]:
-    """Each under the atom that led to it, where that is on this page."""
+    """Each neighbour goes under the atom that links to it, or at the top if that atom is not among them."""
     top: list[Node] = []
     below: dict[str, list[Node]] = {}
     for neighbor in neighbors:

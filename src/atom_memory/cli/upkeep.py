@@ -13,7 +13,7 @@ from .terminal import emit, emit_json, progress_bar, rejoined, warn, without_pas
 
 
 def embed_pending(memory: Memory, limit: int | None = None) -> IndexReport:
-    # This may start the model's download, whose own bar would clash with ours.
+    # One atom goes first, without a progress bar: it may start the model's download, which draws its own.
     first = memory.update_index(limit=1 if limit is None else min(limit, 1))
     if not first.pending:
         return first
@@ -23,7 +23,7 @@ def embed_pending(memory: Memory, limit: int | None = None) -> IndexReport:
 
 
 def embed_stored(memory: Memory, *, skip: bool = False) -> Literal["ready", "pending", "off"]:
-    """After a command whose own work is done and stands, whether or not the model is there."""
+    """Embeds what a command has just stored. The text is safe by then, so a failing model is only a warning."""
     try:
         return (memory.update_index(limit=0) if skip else embed_pending(memory)).state
     except EmbedderError as error:

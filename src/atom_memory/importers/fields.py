@@ -48,7 +48,7 @@ def has_messages(names: Iterable[str]) -> bool:
 
 
 def fields_of(record: Mapping[str, Any]) -> dict[str, Any]:
-    """A field is there, as None, when its name is but every value is empty. `ignored` lists the other names."""
+    """The record under our field names, with None for a field that is present but empty. `ignored` has the rest."""
     fields: dict[str, Any] = {"ignored": _ignored(tuple(record))}
     for field, names in columns_of(tuple(record)).items():
         fields[field] = next((record[name] for name in names if record[name] not in (None, "")), None)

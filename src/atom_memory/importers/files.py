@@ -65,7 +65,7 @@ def check_length(length: int, place: str) -> None:
 
 
 def thread_of(path: Path) -> PurePosixPath:
-    # A name that is not valid text still has to be stored.
+    # Bytes of a file's name that are not UTF-8 become escapes, so that the name can be stored.
     return PurePosixPath(os.fsencode(path.resolve().as_posix()).decode(errors="backslashreplace"))
 
 
@@ -108,7 +108,7 @@ def _walk(folder: Path) -> Iterator[Path]:
 
 def _on_disk(path: Path, encoding: str | None) -> File:
     status = path.stat()
-    # A file that is moved into place keeps its old modification time.
+    # A file that is moved into place keeps its old modification time, but gets a new ctime.
     return File(thread_of(path), str(path), max(status.st_mtime, status.st_ctime), encoding, lambda: path.open("rb"))
 
 

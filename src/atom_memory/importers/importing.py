@@ -41,11 +41,11 @@ class CheckedHistory:
     ) -> ImportReport:
         """An import that is interrupted finishes when it is run again."""
         history, found = self.history, self.found
-        # A file that is being appended to may end in half a line by now.
+        # Stop at the number that was checked: a file that is being appended to may end in half a line by now.
         messages: Iterable[Message] = _counted(islice(history, self.threads.total()), self.threads.total(), progress)
         if found.mirrored:
             roots = [thread_of(path) for path in history.paths]
-            # An unreadable record may be the very one that seems to be gone.
+            # After an unreadable record nothing is retired, since that record would be taken for a deleted one.
             messages = filter(history.takes, against_store(memory, roots, messages, found.mirrored, not found.problems))
         stored = memory.ingest(messages, embed=embed, dry_run=dry_run)
         reasons = found.skipped + Counter(stored.reasons)

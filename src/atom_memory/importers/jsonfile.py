@@ -10,6 +10,7 @@ from typing import Any, TextIO
 import ijson
 
 from atom_memory import InvalidInput, LimitExceeded
+from atom_memory._values.escaping import one_line
 
 from .files import File, check_length
 
@@ -112,9 +113,7 @@ class JsonFile:
                     raise
                 cause = str(error.args[0].decode(errors="replace") if isinstance(error.args[0], bytes) else error)
                 place = f"in or after record {count + 1}"
-                raise InvalidInput(
-                    f"{self.file.label} is not valid JSON {place}: {' '.join(cause.split())[:200]}"
-                ) from None
+                raise InvalidInput(f"{self.file.label} is not valid JSON {place}: {one_line(cause)[:200]}") from None
 
     def _find_records(self) -> str:
         with closing(self._parsed(None)) as events:

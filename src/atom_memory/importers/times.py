@@ -64,13 +64,13 @@ def _ambiguous(example: str) -> InvalidInput:
 
 
 def _check_range(moment: datetime) -> None:
-    """A change of zone must not leave the calendar."""
+    """In the first and last year, converting to another zone could overflow."""
     if not 1 < moment.year < 9999:
         raise InvalidInput(f"The time {moment.date()} is out of range. Leave it empty if it is unknown.")
 
 
 def in_zone(moment: datetime, zone: tzinfo | None) -> datetime:
-    """For a format that gives UTC whatever the writer's day was. Without a zone, that is the machine's."""
+    """Converts an app's UTC time to the user's zone, by default the machine's, so that it falls on the right day."""
     _check_range(moment)
     return moment.astimezone(zone) if moment.tzinfo else moment.replace(tzinfo=zone)
 
@@ -109,7 +109,7 @@ class Times:
 
     def _spelled(self, text: str) -> datetime:
         with suppress(ValueError):
-            # The way of Japanese spreadsheets, for which the general parser is too slow.
+            # Japanese spreadsheets write 2025/3/1 9:30. dateutil reads that too, but slowly.
             if match := _YEAR_FIRST.fullmatch(text):
                 year, month, day, hour, minute, second = map(int, match.groups("0"))
                 return datetime(year, month, day, hour, minute, second)
@@ -130,7 +130,7 @@ class Times:
         for pattern, replacement in _JAPANESE:
             text = pattern.sub(replacement, text)  # type: ignore[call-overload]
         try:
-            # The parser fills in what is missing, which two different defaults bring to light.
+            # dateutil fills a missing year, month or day from `default`. With two defaults, the results then differ.
             one, other = (
                 parser.parse(text, default=default, dayfirst=day_first, tzinfos=_zone_named)
                 for default in (datetime(2000, 1, 1), datetime(2004, 3, 3))

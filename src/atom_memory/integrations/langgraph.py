@@ -63,7 +63,7 @@ class AtomStore(BaseStore):
         return None
 
     def _atoms_of(self, namespace: Namespace, key: str) -> list[Atom]:
-        """One, unless two processes have just created it at once."""
+        """The item's atom, if it exists. There are two if two processes created the item at the same moment."""
         where = Where(thread=_thread(namespace, key), policy=self._memory.write_policy)
         return self._memory.list(where, newest_first=True).items
 
@@ -116,7 +116,7 @@ def _thread(namespace: Namespace, key: str) -> str:
 
 
 def _labels(namespace: Namespace) -> dict[str, str]:
-    """One key for each label, so that a prefix is a filter and matches whole labels only."""
+    """Metadata with one key for each label of a namespace, so that a metadata filter can match any prefix of it."""
     return {"store": "langgraph", **{f"label {place}": label for place, label in enumerate(namespace)}}
 
 

@@ -26,7 +26,7 @@ class LongTermMemory(AbstractCapability[Any]):
 
     @classmethod
     def get_serialization_name(cls) -> None:
-        """An open store cannot be built from a specification."""
+        """None keeps this out of agent specifications, which cannot describe an open store."""
 
     async def for_run(self, ctx: RunContext[Any]) -> "LongTermMemory":
         thread = self.thread or ctx.conversation_id or "chat"

@@ -21,7 +21,7 @@ Stop = Literal["budget", "unavailable", "asked"]
 _log = logging.getLogger("atom_memory")
 _POLL = 0.1
 _LONGEST_PAUSE = 300.0
-# So many in a row mean that the endpoint rejects the form of the request, and not a period's content.
+# After this many rejections in a row, the fault is taken to be in the set-up and not in one period's messages.
 _REJECTIONS = 3
 
 

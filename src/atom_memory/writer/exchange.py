@@ -37,7 +37,7 @@ class Exchange:
 
     @classmethod
     def load(cls, checkpoint: str) -> "Exchange | None":
-        """None for one that an export brought in damaged. The model is then asked again."""
+        """None if the checkpoint is damaged, as one from a restored export may be. The model is then asked again."""
         try:
             return TypeAdapter(cls).validate_json(checkpoint)
         except ValidationError:

@@ -1,4 +1,8 @@
-"""One period's way through its steps. It never calls a model: it says which request it needs answered."""
+"""Takes one period, which is a batch of messages, through its steps.
+
+The steps are "extract" (messages to facts), "consolidate" (facts to topics) and "flush" (finishing). A job never calls
+a model: it sets `request`, and its owner brings the reply to `answer`.
+"""
 
 from typing import Literal
 
@@ -35,8 +39,8 @@ class Job:
     def proceed(self, *, leading: bool) -> None:
         """Go on until it needs the model, has to wait, or ends.
 
-        Only the leading job of a policy commits. The others get their extraction answered and wait, so the memory
-        comes out the same however many calls are in flight.
+        Only the leading job, the earliest unfinished one of its policy, commits. The others get their extraction
+        answered and wait, so the memory comes out the same however many calls are in flight.
         """
         while self.request is None and self.outcome is None:
             try:
@@ -118,7 +122,7 @@ class Job:
         return [atom for atom in self.backlog.atoms(self.period, "extracts").items if not atom.stale]
 
     def _begin(self) -> Exchange:
-        """From the saved reply if all that it saw is still current, or else from a new read."""
+        """Resumes the saved exchange if all that the model was shown is still current, or else starts a new one."""
         own = self._own_atoms()
         refs = [atom.ref for atom in own]
         saved = None if self.period.checkpoint is None else Exchange.load(self.period.checkpoint)
@@ -133,10 +137,9 @@ class Job:
         return Exchange("consolidate", [atom.ref for atom in self._shown], len(own))
 
     def _current(self, exchange: Exchange) -> Page | None:
+        """The atoms that the model was shown, or None if any has since changed or gone stale."""
         page = self._memory.get(exchange.refs, version="latest")
-        unmoved = all(
-            atom.ref == ref and atom.state == "active" for atom, ref in zip(page.items, exchange.refs, strict=True)
-        )
+        unmoved = all(atom.ref == ref and atom.active for atom, ref in zip(page.items, exchange.refs, strict=True))
         return page if unmoved else None
 
     def _consider(self, exchange: Exchange, reply: str) -> None:
@@ -167,14 +170,15 @@ class Job:
         page = self._current(exchange)
         if page is None or self.period.step != exchange.step:
             raise RevisionConflict("What the model was shown has changed.")
-        # The topic that is being revised was shown, and already depends on what it cites.
+        # A revised topic keeps its old citations. They are observed as historical, since the topic was shown and
+        # already depends on them.
         cited = memory.observe(memory.get(carried_citations(plan, page.items)).receipt, basis="historical")
         token = memory.observe(page.receipt, basis=self._options.basis, inherit=cited)
         earlier = self.backlog.atoms(self.period, "extracts" if exchange.step == "extract" else "topics").items
         try:
             self.backlog.commit(self.period, batch_for(plan, page.items, earlier, token))
         except InvalidInput as error:
-            # The store has limits of its own. Raising would end every later run too, since the reply is saved.
+            # The plan broke one of the store's limits. The reply is saved, so raising would fail every later run too.
             self._reject(exchange, error)
         else:
             self._reload()

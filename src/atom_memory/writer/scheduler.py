@@ -1,4 +1,4 @@
-"""The periods that one pass has in hand, in order."""
+"""Takes periods from the backlogs in order, and keeps a job going for up to `width` of them at once."""
 
 from collections import Counter, deque
 from collections.abc import Iterable
@@ -43,7 +43,7 @@ class Scheduler:
                 self.jobs.append(Job(backlog, period, self._options))
 
     def _in_hand(self) -> list[Backlog]:
-        """The one that is being taken from counts too: an interruption may come between its lease and its job."""
+        """Backlogs where we may hold a lease. That includes the next one: Ctrl-C may come before its Job is made."""
         return list(dict.fromkeys([*(job.backlog for job in self.jobs), *list(self._unexhausted)[:1]]))
 
     def renew(self) -> None:

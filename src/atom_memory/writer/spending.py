@@ -20,7 +20,7 @@ def input_tokens(request: ModelRequest) -> int:
 
 @dataclass
 class Spending:
-    """A call in flight counts at its most, so that the budget holds whatever the replies turn out to cost."""
+    """A call in flight is charged the most that it could cost until its reply comes, so the budget always holds."""
 
     options: Options
     calls: int = 0

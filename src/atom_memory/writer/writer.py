@@ -1,4 +1,4 @@
-"""The Writer's public face."""
+"""The `Writer` class: running once, watching for new messages, or going one request at a time."""
 
 import threading
 import time
@@ -17,7 +17,7 @@ from .spending import Spending
 
 # Called with the number of periods that have ended and the number of calls made.
 Progress = Callable[[int, int], None]
-# A chat that is never quiet is organised after this many times the quiet period.
+# `watch` waits for a lull. In a chat that has none, it runs anyway after this many times `quiet`.
 _PATIENCE = 10
 
 
@@ -66,7 +66,7 @@ class Writer:
         if self._model is None:
             raise InvalidInput("This Writer has no model. Give it one, or use next_request and submit.")
         self.close()
-        # Twice as many periods as calls, so that extractions go on while the first period consolidates.
+        # About twice as many periods as calls, so that later ones are extracted while the first consolidates.
         scheduler = Scheduler(
             self._backlogs(where), self._options, width=2 * self._options.concurrency - 1, retry_failed=retry_failed
         )
