@@ -1,6 +1,7 @@
 """Documents and the MCP memory file, imported again after they have changed."""
 
 import json
+import os
 from datetime import UTC, datetime
 
 import pytest
@@ -121,3 +122,54 @@ def test_importing_a_folder_leaves_the_zip_in_it_alone_until_that_is_deleted(mem
 def test_a_blank_path_is_not_the_current_folder(memory):
     with pytest.raises(am.InvalidInput, match="blank"):
         import_history(memory, "")
+
+
+def as_first_released(memory, path, chunks):
+    """Stores chunks as the first release did, and purges those that are None."""
+    thread, then = path.resolve().as_posix(), datetime.fromtimestamp(path.stat().st_ctime + 1, UTC)
+    for id, text in chunks.items():
+        if text is None:
+            memory.purge(am.Where(thread=thread, message_id=id))
+        else:
+            memory.ingest([am.Message(text, id, edited_at=then, thread=thread, metadata={"mirrored": True})])
+    os.utime(path, (then.timestamp(),) * 2)
+    return memory.list().items
+
+
+@pytest.mark.parametrize("purged", [None, "A#1", "A#2"])
+def test_a_list_that_the_first_release_cut_from_its_introduction_stays_as_it_was(memory, save, purged):
+    first, second = "Filler goes here. " * 33 + "\n\nThe codes are:", f"- {CODE}\n- Bike code 9.\n- Shed code 5."
+    path = save("old.md", f"# A\n{first}\n\n{second}\n")
+    before = as_first_released(
+        memory, path, {id: None if id == purged else f"A\n{text}" for id, text in {"A#1": first, "A#2": second}.items()}
+    )
+    for _ in range(2):
+        import_history(memory, path)
+        assert memory.list().items == before
+
+
+def test_a_chunk_of_the_first_release_keeps_its_paragraphs_and_corrections_when_they_are_edited(memory, save):
+    paragraphs = [REVIEW, NUTS, CODE, "The bike is green.", "Bins go out on Monday."]
+    text = "\n\n".join(paragraphs)
+    [chunk] = as_first_released(memory, save("old.md", f"# A\n{text}"), {"A#1": f"A\n{text}"})
+    correction = memory.correct(chunk.ref, "It moved to Thursday.")
+    edited = "# B\n" + "\n\n".join([*reversed(paragraphs), INTRO]).replace("is green", "is green now")
+    path = save("old.md", edited)
+    os.utime(path, (path.stat().st_ctime + 5,) * 2)
+    assert counts(import_history(memory, path)) == (1, 1, 0, 0)
+    assert target_of(memory, correction).text == "B\n" + text.replace("is green", "is green now")
+    assert counts(import_history(memory, path)) == (0, 0, 2, 0)
+
+
+def test_a_chunk_of_the_first_release_that_was_revised_by_hand_stays_revised(memory, save):
+    path = save("old.md", f"# A\n{REVIEW}\n\n{NUTS}")
+    [chunk] = as_first_released(memory, path, {"A#1": f"A\n{REVIEW}\n\n{NUTS}"})
+    memory.revise(chunk.ref, "Nothing is planned.")
+    import_history(memory, path)
+    assert texts(memory) == ["Nothing is planned."]
+
+
+def test_a_retired_paragraph_stays_hidden_under_a_new_heading(memory, notes):
+    notes(CODE, NUTS)
+    memory.retire(memory.search("4417").items[0].ref)
+    assert notes(CODE, NUTS, heading="Flat") == [NUTS]

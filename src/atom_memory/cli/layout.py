@@ -19,7 +19,7 @@ def table(rows: Iterable[tuple[str, object]]) -> str:
 
 def summary(atom: Atom, note: str | None = None, *, limit: int | None = None) -> str:
     """A line with the ref, day, thread, author and marks, and below it up to `limit` characters of the text."""
-    day = atom.time and atom.time.date().isoformat()
+    day = atom.time.date().isoformat() if atom.time else None
     names = [quoted_if(_IN_A_NAME, name or "", sys.maxsize) for name in (atom.thread_name or atom.thread, atom.author)]
     marks = [f"({one_line(mark)})" for mark in (*atom.marks, note) if mark]
     heading = "  ".join(filter(None, [atom.ref, day, *names, *marks]))

@@ -1,4 +1,7 @@
-"""Some files are a present state and no history. What has gone from them is retired when they are imported again."""
+"""Keeps the store in step with files that people edit, such as documents. We call those files mirrored.
+
+A chat export only grows, but text leaves a mirrored file too. What has left is retired at the next import.
+"""
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -14,13 +17,13 @@ from .alignment import aligned
 from .files import File
 from .state import ImportState
 
-# The store knows this mark too: a purge blocks the lines of such a message, and not its id.
+# A purge looks for this metadata too. It then blocks the message's lines, and not its id, from later imports.
 _MARK = {"mirrored": True}
 _PAGE = 5000
 
 
 def mirrored(file: File, state: ImportState, messages: Iterable[Message], *, is_prose: bool) -> Iterator[Message]:
-    """A message without an id is named by its text, and by a count where the text repeats.
+    """Marks one file's messages as mirrored. One without an id gets a digest of its text, and a count of repeats.
 
     The file's time counts as the time of an edit, so that going back to earlier text is an edit too.
     """
@@ -42,9 +45,9 @@ def mirrored(file: File, state: ImportState, messages: Iterable[Message], *, is_
 def against_store(
     memory: Memory, roots: Sequence[PurePosixPath], messages: Iterable[Message], read: Mapping[str, bool], whole: bool
 ) -> Iterator[Message]:
-    """Gives each passage of a file that was `read` the id that it is stored under.
+    """Gives the passages of mirrored files their stored ids. `read` has those files' threads, and which are prose.
 
-    If the files were read `whole`, adds a deletion for each stored passage below `roots` that has gone.
+    If no record was unreadable (`whole`), it adds a deletion for each stored passage below `roots` that has gone.
     """
     now, stored, done = datetime.now(UTC), _stored(memory, roots), set[str]()
     for thread, of_thread in groupby(messages, lambda message: message.thread or ""):
@@ -55,8 +58,8 @@ def against_store(
             done.add(thread)
             atoms = stored.pop(thread, [])
             passages = aligned(memory, list(of_thread), atoms, is_prose=read[thread])
-            active = {atom.message_id for atom in atoms if atom.state == "active"}
-            # One that was deleted comes back, however old its file is.
+            active = {atom.message_id for atom in atoms if atom.active}
+            # A retired passage comes back only for an edit later than its deletion, and the file may be older.
             yield from (passage if passage.id in active else replace(passage, edited_at=now) for passage in passages)
             if whole:
                 present = {passage.id for passage in passages}
@@ -67,18 +70,18 @@ def against_store(
 
 
 def _deletions(atoms: Iterable[Atom], now: datetime) -> Iterator[Message]:
-    for id, atom in {atom.message_id: atom for atom in atoms if atom.state == "active"}.items():
+    for id, atom in {atom.message_id: atom for atom in atoms if atom.active}.items():
         yield Message("", id, thread=atom.thread, thread_name=atom.thread_name, edited_at=now, deleted=True)
 
 
 def _is_gone(path: Path, roots: Sequence[PurePosixPath]) -> bool:
-    """A path that leads through a file is in a zip. Only an import of that zip itself can tell what has left it."""
+    """Whether a file was deleted. One inside a zip that still exists counts only if that zip is being imported."""
     nearest = next(filter(Path.exists, (path, *path.parents)), None)
     return nearest != path and (nearest is None or nearest.is_dir() or PurePosixPath(nearest.as_posix()) in roots)
 
 
 def _stored(memory: Memory, roots: Sequence[PurePosixPath]) -> dict[str, list[Atom]]:
-    """By thread. Retired passages count, so that one that somebody hid is not taken for new."""
+    """The mirrored atoms below `roots`, by thread. Retired ones come too, so that a hidden one is not added anew."""
     stored: dict[str, list[Atom]] = defaultdict(list)
     where, tops = Where(metadata=_MARK, policy=memory.write_policy), set(roots)
     is_below: dict[str, bool] = {}
