@@ -173,3 +173,17 @@ def test_a_retired_paragraph_stays_hidden_under_a_new_heading(memory, notes):
     notes(CODE, NUTS)
     memory.retire(memory.search("4417").items[0].ref)
     assert notes(CODE, NUTS, heading="Flat") == [NUTS]
+
+
+def test_a_purged_observation_that_took_several_passages_stays_away(memory, save):
+    entity = {"type": "entity", "name": "Aki", "entityType": "person", "observations": [CODE + " And more." * 200]}
+    import_history(memory, path := save("memory.jsonl", json.dumps(entity) + "\n"))
+    memory.purge(am.Where(text="4417"))
+    assert import_history(memory, path).reasons == {"purged": 1}
+    assert texts(memory) == ["Aki (person)"]
+
+
+def test_a_deleted_paragraph_goes_even_if_a_purged_one_resembles_it(memory, notes):
+    notes("The door code is 4417.", "The door code is 1234.", NUTS)
+    memory.purge(am.Where(text="4417"))
+    assert notes("The door code is 4417.", NUTS) == [NUTS]

@@ -10,6 +10,7 @@ import pytest
 import atom_memory as am
 from atom_memory._db.schema import tables_of
 from atom_memory._followers import FOLLOWERS, SCHEMA
+from atom_memory.writer import library
 
 SOURCE = Path(am.__file__).parent
 TREES = {path.relative_to(SOURCE).as_posix(): ast.parse(path.read_text("utf-8")) for path in SOURCE.rglob("*.py")}
@@ -78,6 +79,10 @@ def imported_by(name):
 def test_no_imports_form_a_circle():
     order = TopologicalSorter({name: set(imported_by(name)) for name in TREES}).static_order()
     assert len(list(order)) == len(TREES)
+
+
+def test_the_writer_is_built_on_public_names():
+    assert all(name in am.__all__ and getattr(library, name) is getattr(am, name) for name in library.__all__)
 
 
 def files_entered(operation):

@@ -5,6 +5,7 @@ the next, so a purge blocks each of its lines instead, wherever in that file the
 """
 
 import json
+import re
 from collections.abc import Container, Iterable, Iterator, Sequence
 from itertools import groupby, zip_longest
 
@@ -14,6 +15,7 @@ from .._db.tombstones import Identity
 from .._values.atoms import Revision
 
 _MESSAGES_AT_ONCE = 256
+_FENCE = re.compile(r"(?:```|~~~)[a-z]{0,12}")
 
 
 def doomed(log: Log, roots: Iterable[int]) -> list[Revision]:
@@ -62,8 +64,9 @@ def is_mirrored(metadata_json: str | None) -> bool:
 
 
 def _name(thread: str, line: str) -> Identity | None:
-    """A line with no letter or digit, such as a rule, says nothing and is never blocked."""
-    return (thread, "\n" + "".join(line.split())) if any(map(str.isalnum, line)) else None
+    """A code fence, or a line with no letter or digit, says nothing and is never blocked."""
+    says_something = any(map(str.isalnum, line)) and not _FENCE.fullmatch(line.strip())
+    return (thread, "\n" + "".join(line.split())) if says_something else None
 
 
 def line_names(thread: str, text: str) -> set[Identity]:
@@ -74,7 +77,16 @@ def blocked_by_purge(log: Log, rows: Sequence[Revision]) -> set[Identity]:
     messages = [row for row in rows if row.message_id]
     mirrored = {row.seq for row in messages if is_mirrored(row.metadata)}
     names = {(row.thread, row.message_id) for row in messages if row.seq not in mirrored}
-    return names.union(*(line_names(row.thread, row.text) for row in (log.rows(mirrored) if mirrored else ())))
+    # The cut between two passages may split a line, so each version of a message is put together first.
+    texts = sorted(log.rows(mirrored) if mirrored else (), key=lambda row: (_message_of(row), row.seq))
+    for _, group in groupby(texts, _message_of):
+        revisions = list(group)
+        names.update(*(line_names(revisions[0].thread, version) for version in _versions(revisions)))
+    return names
+
+
+def _message_of(row: Revision) -> int:
+    return row.root if row.message is None else row.message
 
 
 def without_lines(thread: str, text: str, metadata_json: str, blocked: Container[Identity | None]) -> str:

@@ -86,6 +86,11 @@ def parse_ref(ref: object) -> tuple[int, int]:
     return int(match[1], 32), int(match[2], 32)
 
 
+def atom_id(ref: str) -> str:
+    """The part of a ref that all revisions of an atom share."""
+    return ref.partition(".")[0]
+
+
 def not_found() -> NotFound:
     """One message for every cause, so that it tells nothing about other policies or purged atoms."""
     return NotFound("No atom has this ref in the policies that this call can use. Search for it to get a current ref.")

@@ -133,6 +133,9 @@ def stage_messages(stage: Stage, messages: Sequence[Incoming]) -> Counter[str]:
             outcome = "empty"
         elif (unpurged := _unpurged(message, known, purged) if purged else message) is None:
             outcome = "purged"
+            # The passage now holds nothing but purged lines, so what was stored for it has left the file.
+            if known.active and is_mirrored(message.values.get("metadata")):
+                _stage_passages(stage, message, [], known)
         elif known.heads:
             outcome = _edit(stage, unpurged, known)
         else:

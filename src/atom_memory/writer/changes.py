@@ -3,8 +3,9 @@
 from collections.abc import Sequence
 from typing import Any
 
-from atom_memory import Atom, Create, InputToken, Link, Local, Retire, Revise, Supersede
+from atom_memory._values.atoms import atom_id
 
+from .library import Atom, Create, InputToken, Link, Local, Retire, Revise, Supersede
 from .plans import Plan, PlannedChange, shown_target
 
 Change = Create | Revise | Retire | Supersede
@@ -63,16 +64,12 @@ def _match_earlier(plan: Plan, shown: Sequence[Atom], unclaimed: dict[str, Atom]
     for place, change in creates:
         if (same := by_text.pop(change.text, None)) is not None:
             reused[place] = unclaimed.pop(same.ref)
-    by_citations = {frozenset(_atom_id(cite.ref) for cite in atom.sources): atom for atom in unclaimed.values()}
+    by_citations = {frozenset(atom_id(cite.ref) for cite in atom.sources): atom for atom in unclaimed.values()}
     for place, change in creates:
-        citations = frozenset(_atom_id(shown[number - 1].ref) for number in change.cites)
+        citations = frozenset(atom_id(shown[number - 1].ref) for number in change.cites)
         if place not in reused and (same := by_citations.pop(citations, None)) is not None:
             reused[place] = unclaimed.pop(same.ref)
     return reused
-
-
-def _atom_id(ref: str) -> str:
-    return ref.partition(".")[0]
 
 
 def _links(

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from itertools import zip_longest
 
-from atom_memory import Atom, Memory, Where
+from .library import Atom, Memory, Where
 
 _ORGANISED = Where(origin=("extraction", "organization"))
 _TOPICS = Where(origin="organization")

@@ -9,9 +9,8 @@ import time
 from collections.abc import Callable
 from typing import Literal
 
-from atom_memory import InvalidInput
-
 from .job import Job
+from .library import InvalidInput
 from .model import Model, ModelError, ModelReply, ModelRequest, ModelUnavailable, RequestRejected
 from .options import Options
 from .scheduler import Scheduler

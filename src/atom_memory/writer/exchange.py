@@ -7,9 +7,8 @@ from hashlib import sha256
 
 from pydantic import TypeAdapter, ValidationError
 
-from atom_memory import Atom
-
 from . import prompts
+from .library import Atom
 from .model import ModelRequest, Step
 from .options import Options
 from .plans import schema_for

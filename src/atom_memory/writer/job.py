@@ -6,11 +6,10 @@ a model: it sets `request`, and its owner brings the reply to `answer`.
 
 from typing import Literal
 
-from atom_memory import Atom, Backlog, InvalidInput, LeaseLost, NotFound, Page, Period, RevisionConflict
-
 from .changes import batch_for, carried_citations
 from .context import related
 from .exchange import Exchange
+from .library import Atom, Backlog, InvalidInput, LeaseLost, NotFound, Page, Period, RevisionConflict
 from .model import ModelReply, ModelRequest
 from .options import Options
 from .plans import InvalidPlan, Plan, parse_plan

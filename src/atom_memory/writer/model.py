@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, Literal
 
-from atom_memory import AtomMemoryError
+from .library import AtomMemoryError
 
 Step = Literal["extract", "consolidate"]
 

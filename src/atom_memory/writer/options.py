@@ -4,8 +4,9 @@ from dataclasses import dataclass
 from datetime import timedelta
 from typing import Literal, TypedDict
 
-from atom_memory import InvalidInput, PeriodBounds
 from atom_memory._values.checks import check_count
+
+from .library import InvalidInput, PeriodBounds
 
 
 class WriterOptions(TypedDict, total=False):

@@ -5,8 +5,7 @@ from typing import Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
-from atom_memory import Atom
-
+from .library import Atom
 from .model import Step
 
 MOST_LOOKUPS = 5

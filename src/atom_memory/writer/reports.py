@@ -3,11 +3,10 @@
 from collections.abc import Iterable
 from dataclasses import dataclass
 
-from atom_memory import Backlog, Failure
-
 from . import context
 from .driver import Stop
 from .exchange import Exchange
+from .library import Backlog, Failure
 from .options import Options
 from .prompts import in_transcript_order
 from .spending import input_tokens

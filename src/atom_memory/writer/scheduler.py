@@ -3,9 +3,8 @@
 from collections import Counter, deque
 from collections.abc import Iterable
 
-from atom_memory import Backlog
-
 from .job import Job, Outcome
+from .library import Backlog
 from .options import Options
 
 

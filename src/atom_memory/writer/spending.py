@@ -3,8 +3,7 @@
 import json
 from dataclasses import dataclass, replace
 
-from atom_memory import estimate_tokens
-
+from .library import estimate_tokens
 from .model import ModelReply, ModelRequest
 from .options import Options
 

@@ -5,10 +5,9 @@ import time
 from collections.abc import Callable, Iterator
 from typing import Unpack
 
-from atom_memory import Backlog, InvalidInput, Memory, MemoryHost, RevisionConflict, Where
-
 from .driver import Driver, Stop, as_reply
 from .job import Job
+from .library import Backlog, InvalidInput, Memory, MemoryHost, RevisionConflict, Where
 from .model import Model, ModelReply, ModelRequest
 from .options import Options, WriterOptions
 from .reports import Estimate, WriterReport, estimate
