@@ -1,7 +1,5 @@
-import subprocess
-import sys
-
 import pytest
+import warm
 from team import refs, team_fixture, texts  # noqa: F401
 
 import atom_memory as am
@@ -61,11 +59,11 @@ def test_refs_from_a_draft_work_as_they_are_after_others_wrote_in_between(memory
 
 
 def test_a_draft_holds_no_lock_against_another_process(shared):
-    script = "import sys, atom_memory as am; am.open(sys.argv[1], embedder=None).write('An outside memo.')"
+    script = "am.open(sys.argv[1], embedder=None).write('An outside memo.')"
     with am.open(shared, embedder=None) as memory, memory.edit() as draft:
         draft.write("An inside memo.")
         draft.search("memo")
-        subprocess.run([sys.executable, "-c", script, shared], check=True, timeout=50)
+        warm.run(script, shared)
         assert texts(draft.search("memo")) == {"An inside memo.", "An outside memo."}
 
 

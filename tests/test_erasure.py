@@ -10,6 +10,7 @@ from hashlib import sha256
 import apsw
 import numpy as np
 import pytest
+import warm
 from team import NoiseEmbedder, Team, refs, shrink_segments
 
 import atom_memory as am
@@ -29,7 +30,6 @@ for file in pathlib.Path(sys.argv[1]).iterdir():
     sys.stdout.buffer.write(file.read_bytes())
 """
 SEARCHER = """
-import sys, atom_memory as am
 with am.open(sys.argv[1], policy="team", embedder=None) as memory:
     for query in sys.stdin:
         print(len(memory.search(query, depth=0).items), flush=True)
@@ -75,14 +75,14 @@ def fill(memory, count):
 @contextmanager
 def other_process(path):
     """Gives a function that counts a query's hits in a process that keeps the store open."""
-    command = [sys.executable, "-X", "utf8", "-c", SEARCHER, path]
-    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, encoding="utf-8") as process:
+    with warm.python(SEARCHER, path) as process:
 
         def hits(query):
             print(query, file=process.stdin, flush=True)
             return int(process.stdout.readline())
 
         yield hits
+        process.communicate()
     assert process.returncode == 0
 
 

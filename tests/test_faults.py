@@ -9,6 +9,7 @@ import time
 from pathlib import Path
 
 import pytest
+import warm
 from cluster import free_port
 from helpers import WordEmbedder, ordered, run
 
@@ -59,7 +60,8 @@ def test_a_child_that_was_forked_after_opening_keeps_its_writes_when_the_parent_
         parent_closed.set()
         print([process.join() or process.exitcode for process in children])
     """
-    assert run(code, shared) == "[-9, -9, -9]"
+    # NumPy's own threads must survive the fork too, and conftest.py switches them off.
+    assert run(code, shared, OPENBLAS_NUM_THREADS="2") == "[-9, -9, -9]"
     with am.MemoryHost(shared, embedder=None) as host:
         written = ordered(host.operate("default").search("before after"))
         assert sorted(written) == [f"{when} {n}" for when in ("after", "before") for n in range(3)]
@@ -170,7 +172,7 @@ def test_a_copy_that_runs_out_of_room_leaves_no_file(filled, command):
             print(end.code)
     """
     before = set(filled.parent.iterdir())
-    error, status = run(code, command, "out").splitlines()
+    error, status = warm.run(code, command, "out").splitlines()
     assert status == "1" and "space" in error
     assert set(filled.parent.iterdir()) == before and intact(filled)
 
@@ -208,7 +210,8 @@ def test_ctrl_c_in_the_middle_of_a_command_leaves_the_store_whole(filled, comman
         except SystemExit as end:
             print(end.code)
     """
-    printed = run(code, statement, *command.split(), ATOM_MEMORY_EMBEDDER="default" if command == "index" else "none")
+    embedder = "default" if command == "index" else "none"
+    printed = warm.run(code, statement, *command.split(), ATOM_MEMORY_EMBEDDER=embedder)
     assert printed.splitlines() == ["Interrupted. What was committed is kept.", "130"]
     assert intact(filled) and not [file for file in filled.parent.iterdir() if "out" in file.name]
 

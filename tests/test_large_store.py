@@ -4,7 +4,8 @@ import random
 import shutil
 
 import pytest
-from helpers import DAY, MONDAY, Clock, WordEmbedder, ordered, pages, run, write_all
+import warm
+from helpers import DAY, MONDAY, Clock, WordEmbedder, ordered, pages, write_all
 from team import required
 
 import atom_memory as am
@@ -139,7 +140,7 @@ def test_paging_past_the_candidates_neither_repeats_nor_skips(large):
 
 
 def test_a_second_process_ranks_like_the_first(large, path):
-    assert run(RANKINGS, path) == rankings(large)
+    assert warm.run(RANKINGS, path) == rankings(large)
 
 
 @pytest.mark.parametrize("size", [600, 3000])
@@ -151,4 +152,4 @@ def test_a_second_process_ranks_like_the_writer_that_searched_as_it_went(path, e
             revised, retired = write_all(memory, [f"spoke topic{n}" for n in range(3, 9)], links={"in": hub.ref})[:2]
             memory.write_batch([am.Revise(revised.ref, "topic4", thread="t7"), am.Retire(retired.ref)])
             memory.search("topic3ish")
-        assert run(RANKINGS, path) == rankings(memory)
+        assert warm.run(RANKINGS, path) == rankings(memory)

@@ -67,6 +67,11 @@ def model_folder():
     return Path(paths[0]).parent
 
 
+@pytest.fixture(scope="module")
+def converted(hello):
+    return local._shared(LocalEmbedder()._location)._cache / spec.EMBEDDER.build_name
+
+
 @pytest.fixture
 def cache(tmp_path, monkeypatch):
     monkeypatch.setenv("ATOM_MEMORY_CACHE", str(tmp_path / "cache"))
@@ -207,7 +212,9 @@ def test_a_broken_hub_is_asked_once_without_telemetry_or_the_users_token(new_mac
     assert "Authorization" not in headers
 
 
-def test_a_failure_is_remembered_and_then_retried(model_folder, cache, tmp_path, monkeypatch):
+def test_a_failure_is_remembered_and_then_retried(model_folder, converted, cache, tmp_path, monkeypatch):
+    cache.mkdir()
+    (cache / converted.name).symlink_to(converted.resolve())
     folder = tmp_path / "model"
     embedder = LocalEmbedder(folder)
     with pytest.raises(EmbedderError, match="missing"):

@@ -9,7 +9,8 @@ from contextlib import ExitStack
 import cluster
 import psycopg
 import pytest
-from helpers import HOUR, MONDAY, WordEmbedder, ordered, python, race
+import warm
+from helpers import HOUR, MONDAY, WordEmbedder, ordered, race
 from relay import relaying
 
 import atom_memory as am
@@ -193,7 +194,7 @@ def test_several_first_starts_at_once_make_one_store(new_database):
     """
     url = new_database()
     with ExitStack() as stack:
-        race([stack.enter_context(python(code, url)) for _ in range(3)])
+        race([stack.enter_context(warm.python(code, url)) for _ in range(3)])
     with am.open(url, embedder=None) as memory:
         assert ordered(memory.list()) == ["hello"] * 3
 

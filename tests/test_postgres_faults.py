@@ -10,7 +10,8 @@ from contextlib import ExitStack, contextmanager
 
 import cluster
 import pytest
-from helpers import ordered, python
+import warm
+from helpers import ordered
 
 import atom_memory as am
 
@@ -55,7 +56,7 @@ WORKER = """
 def eight_workers(url):
     """Gives a function that waits until they have all made progress."""
     with ExitStack() as stack, am.MemoryHost(url, embedder=None) as host:
-        workers = [stack.enter_context(python(WORKER, url, number)) for number in range(8)]
+        workers = [stack.enter_context(warm.python(WORKER, url, number)) for number in range(8)]
         assert [worker.stdout.readline() for worker in workers] == ["ready\n"] * 8
         memory = host.operate("default")
 

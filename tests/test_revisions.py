@@ -6,7 +6,8 @@ from dataclasses import replace
 from threading import Barrier
 
 import pytest
-from helpers import DAY, HOUR, MONDAY, ordered, python, race
+import warm
+from helpers import DAY, HOUR, MONDAY, ordered, race
 from team import required
 
 import atom_memory as am
@@ -109,7 +110,7 @@ def test_of_several_processes_revising_one_ref_exactly_one_commits(shared):
     """
     with am.open(shared, embedder=None) as memory, ExitStack() as stack:
         refs = [memory.write("original").ref for _ in range(10)]
-        printed = race([stack.enter_context(python(code, shared, *refs)) for _ in range(3)])
+        printed = race([stack.enter_context(warm.python(code, shared, *refs)) for _ in range(3)])
         for ref, *results in zip(refs, *map(str.split, printed), strict=True):
             _, winner = memory.revisions(ref)
             assert sorted(results) == sorted([winner.ref, "REVISION_CONFLICT", "REVISION_CONFLICT"])

@@ -5,7 +5,8 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
-from helpers import WordEmbedder, python, sql, write_all
+import warm
+from helpers import WordEmbedder, sql, write_all
 
 import atom_memory as am
 from atom_memory.server import background
@@ -190,7 +191,7 @@ def test_a_killed_indexers_claim_holds_nobody_up(shared, embedder):
                 os._exit(9)
         am.open(sys.argv[1], embedder=Dying()).write("cat")
     """
-    with python(dying, shared) as process:
+    with warm.python(dying, shared) as process:
         assert process.wait() == 9
     steps = []
     with am.open(shared, embedder=embedder) as memory:

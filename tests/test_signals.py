@@ -8,7 +8,8 @@ from contextlib import contextmanager
 from pathlib import Path
 
 import pytest
-from helpers import ordered, python
+import warm
+from helpers import ordered
 
 import atom_memory as am
 
@@ -80,7 +81,7 @@ def signalled(number, statement, *command):
         Connection.query = query
         main(sys.argv[3:])
     """
-    with python(code, int(number), statement, *command) as process:
+    with warm.python(code, int(number), statement, *command) as process:
         return process.wait(60)
 
 

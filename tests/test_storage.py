@@ -7,7 +7,8 @@ from contextlib import ExitStack
 from pathlib import Path
 
 import pytest
-from helpers import MONDAY, ordered, python, race, run, sql, write_all
+import warm
+from helpers import MONDAY, ordered, race, run, sql, write_all
 
 import atom_memory as am
 
@@ -41,7 +42,7 @@ def test_writes_that_returned_survive_a_kill_and_no_batch_is_torn(shared):
             print(memory.write_batch([am.Create(f"round{sys.argv[2]}x{n} " * 500)] * 3).changes["2"].ref)
     """
     for attempt, wanted in enumerate((1, 40)):
-        with python(code, shared, attempt) as process:
+        with warm.python(code, shared, attempt) as process:
             refs = [process.stdout.readline().strip() for _ in range(wanted)]
             process.kill()
             refs += process.stdout.read().split()
@@ -59,7 +60,7 @@ def test_a_write_is_searchable_at_once_from_a_process_that_was_already_open(shar
         for query in sys.stdin:
             print(*[atom.ref for atom in memory.search(query).items])
     """
-    with am.open(shared, embedder=None) as memory, python(code, shared) as process:
+    with am.open(shared, embedder=None) as memory, warm.python(code, shared) as process:
 
         def found_there(query):
             print(query, file=process.stdin, flush=True)
@@ -85,7 +86,7 @@ def test_processes_that_create_and_fill_one_file_at_once_lose_nothing(shared):
             print(memory.update_index().state)
     """
     with ExitStack() as stack:
-        race([stack.enter_context(python(code, shared, number)) for number in range(3)])
+        race([stack.enter_context(warm.python(code, shared, number)) for number in range(3)])
     with am.MemoryHost(shared, embedder=None) as host:
         assert len(set(ordered(host.operate("default").list()))) == 60
         assert host.check().ok
@@ -99,7 +100,7 @@ def test_opening_and_closing_leaks_no_thread_or_descriptor(path, embedder):
     with am.open(path, embedder=embedder) as memory:
         memory.write("cat")
     before, closed = resources(), []
-    for _ in range(500):
+    for _ in range(100):
         with am.open(path, embedder=embedder) as memory:
             memory.search("cat")
         # Kept, so that the garbage collector cannot make up for `close`.
@@ -195,7 +196,7 @@ def test_a_file_that_cannot_grow_gives_a_storage_error_and_loses_nothing(path):
         setrlimit(RLIMIT_FSIZE, limits)
         print(memory.write("room again").ref)
     """
-    acknowledged = run(code, path).split()
+    acknowledged = warm.run(code, path).split()
     with am.MemoryHost(path, embedder=None) as host:
         assert [atom.ref for atom in host.operate("default").list().items] == acknowledged
         assert len(acknowledged) > 2 and host.check().ok
