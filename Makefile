@@ -6,7 +6,7 @@ DEMO := $(BIN)/atom-memory
 DEMO_DB := build/demo.db
 
 LOWEST := build/lowest
-PYTEST := -m pytest --numprocesses auto --maxprocesses 4 --dist worksteal
+PYTEST := -m pytest --numprocesses auto --maxprocesses 4 --dist loadfile
 
 .PHONY: demo test test-lowest lint
 
@@ -18,9 +18,9 @@ demo: $(VENV)/.test
 	$(BIN)/python examples/conditions.py
 
 test: $(VENV)/.test
-	@# The tests start many processes, which would each compile the package where bytecode is not written.
+	@# The tests start many processes, which would each compile what they import unless bytecode is written.
 	$(BIN)/python -m compileall -q src
-	$(BIN)/python $(PYTEST)
+	PYTHONDONTWRITEBYTECODE= $(BIN)/python $(PYTEST)
 
 # The same tests, with the lowest version that pyproject.toml allows of each requirement. pip cannot choose those.
 test-lowest: $(VENV)/.created
@@ -29,7 +29,7 @@ test-lowest: $(VENV)/.created
 	$(BIN)/uv pip install --quiet --system-certs --python $(LOWEST) --resolution lowest-direct --only-binary :all: \
 		--compile-bytecode --editable ".[test]"
 	$(LOWEST)/bin/python -m compileall -q src
-	$(LOWEST)/bin/python $(PYTEST)
+	PYTHONDONTWRITEBYTECODE= $(LOWEST)/bin/python $(PYTEST)
 
 lint: $(VENV)/.test $(VENV)/.lint
 	$(BIN)/ruff check .

@@ -55,7 +55,8 @@ def running(*settings, standby_of=None):
             cluster.run("pg_basebackup", "-d", standby_of.url, "--write-recovery-conf", "--checkpoint=fast", "-N")
         else:
             (secret := Path(folder, "password")).write_text(PASSWORD)
-            cluster.run("initdb", "-N", "-U", "atom", "-A", "password", "--pwfile", secret, "-E", "UTF8", "--no-locale")
+            # The default way to check a password, SCRAM, is slow by design and nearly doubles the cost of connecting.
+            cluster.run("initdb", "-N", "-U", "atom", "-A", "md5", "--pwfile", secret, "-E", "UTF8", "--no-locale")
         with (cluster.data / "postgresql.conf").open("a") as file:
             local = [f"port={cluster.port}", "listen_addresses='127.0.0.1'", "unix_socket_directories=''"]
             print("", *local, *settings, sep="\n", file=file)
@@ -69,5 +70,11 @@ def running(*settings, standby_of=None):
 
 def empty(connection):
     """Far quicker than a new database."""
-    tables = connection.execute("SELECT tablename FROM pg_tables WHERE schemaname = 'atom_memory'").fetchall()
-    connection.execute(";".join(f"DELETE FROM atom_memory.{table}" for (table,) in tables if table != "format"))
+    sizes = connection.execute(
+        "SELECT oid::regclass::text, pg_relation_size(oid) FROM pg_class"
+        " WHERE relnamespace = to_regnamespace('atom_memory') AND relkind = 'r' AND relname != 'format'"
+    ).fetchall()
+    connection.execute(";".join(f"DELETE FROM {table}" for table, size in sizes if size))
+    # Every later test would have to read past the deleted rows.
+    if bloated := [table for table, size in sizes if size > 256 << 10]:
+        connection.execute(f"VACUUM {', '.join(bloated)}")

@@ -1,9 +1,13 @@
+import gc
 import io
 import json
 import os
 import secrets
+import shutil
 import sys
+import tempfile
 from contextlib import ExitStack, suppress
+from pathlib import Path
 from typing import NamedTuple
 
 import cluster
@@ -16,8 +20,32 @@ from saving import as_bytes
 import atom_memory as am
 from atom_memory.cli import main
 
+# These files start first, so that no worker is left alone with one of them at the end.
+SLOWEST = ["state_machine", "docs", "local_embedder", "http", "faults", "postgres_faults", "links", "inspector"]
+# These test what happens to files, so theirs are on a real disk.
+ON_DISK = ["backups", "erasure", "faults", "file_safety", "signals", "storage"]
+RAM = Path("/dev/shm")
+
+
+def subject(item):
+    return item.path.stem.removeprefix("test_")
+
+
+def pytest_configure(config):
+    # Otherwise pytest-xdist starts the files that have the most tests first.
+    config.option.loadscopereorder = False
+    # In each process that the tests start, NumPy's threads would spin on cores that the other workers need.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    gc.set_threshold(50_000)
+
+
+def pytest_collection_finish():
+    # The tests import several large frameworks, which each full garbage collection would go through again.
+    gc.freeze()
+
 
 def pytest_collection_modifyitems(items):
+    items.sort(key=lambda item: SLOWEST.index(subject(item)) if subject(item) in SLOWEST else len(SLOWEST))
     for item in items:
         if reason := platforms.reason_to_skip(item):
             item.add_marker(pytest.mark.skip(reason=reason))
@@ -41,7 +69,7 @@ def postgres_programs():
 
 @pytest.fixture(scope="session")
 def postgres(postgres_programs):
-    with cluster.running("fsync=off") as server:
+    with cluster.running("fsync=off", "full_page_writes=off", "update_process_title=off") as server:
         yield server
 
 
@@ -81,6 +109,20 @@ def target(request):
 def shared(request):
     """Every back end that can be reopened, and used by several processes."""
     return store_of(request)
+
+
+@pytest.fixture
+def tmp_path(request):
+    """In memory, where a commit waits for no disk. With `--basetemp`, it is in that folder and is kept."""
+    # A container may have only a few megabytes there, and some tests download the model.
+    has_room = os.access(RAM, os.W_OK) and shutil.disk_usage(RAM).free > 4 << 30
+    # The workers of pytest-xdist always have the option set, so this looks at what was typed.
+    is_kept = any(str(argument).startswith("--basetemp") for argument in request.config.invocation_params.args)
+    if has_room and not is_kept and subject(request.node) not in ON_DISK:
+        with tempfile.TemporaryDirectory(prefix="atom-test-", dir=RAM) as folder:
+            yield Path(folder).resolve()
+    else:
+        yield request.getfixturevalue("tmp_path_factory").mktemp(subject(request.node))
 
 
 @pytest.fixture
