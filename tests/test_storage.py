@@ -100,7 +100,7 @@ def test_opening_and_closing_leaks_no_thread_or_descriptor(path, embedder):
     with am.open(path, embedder=embedder) as memory:
         memory.write("cat")
     before, closed = resources(), []
-    for _ in range(100):
+    for _ in range(500):
         with am.open(path, embedder=embedder) as memory:
             memory.search("cat")
         # Kept, so that the garbage collector cannot make up for `close`.
