@@ -18,7 +18,7 @@ from .._values.errors import StorageError
 
 
 def storage_problems(db: Executor, policy: LogHead) -> Iterator[str]:
-    """Large tables are compared with what they should hold by the sum of their rows' hashes, in constant memory."""
+    """Yields what is wrong in a policy's tables. Large ones are compared by sums of hashes, to save memory."""
     root_of: dict[int, int] = {}
     successors: dict[int, int] = {}
     blobs: dict[int, int] = {}
@@ -103,7 +103,7 @@ def _lineage_problems(db: Executor, policy: LogHead, used: set[int], root_of: di
 
 
 def index_problems(db: Executor, policy: LogHead) -> Iterator[str]:
-    """A missing segment or vector is no problem: it is only work that is still to do."""
+    """Yields the saved indexes that disagree with the log. A missing one is only work that is still to do."""
     log = Log(db, policy.id)
     for start, stop, data in projections.read_segments(db, policy.id, 0, policy.position):
         try:

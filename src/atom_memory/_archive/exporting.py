@@ -217,7 +217,7 @@ ANY_LINE: TypeAdapter[AnyLine] = TypeAdapter(Annotated[_KINDS_OF_LINE, Field(dis
 
 
 def export_lines(db: Executor, policy: LogHead, subject: str | None) -> Iterator[str]:
-    """`db` must hold still, as a read transaction does. The last line counts the others, to expose a cut-off file.
+    """Yields the lines of an export. Pass a read transaction as `db`. The last line is a count, to expose a cut.
 
     With a `subject`, what other subjects have used is left out.
     """

@@ -57,7 +57,7 @@ def _store(transaction: Transaction, policy_id: int, kind: type, lines: list[Any
         return rows
     if kind is RecordLine:
         for line in lines:
-            # Issued tokens have ids from zero up, so none is taken for a restored one.
+            # An export has no token ids. A negative one cannot clash with an input token that a host issues.
             records.save_record(transaction, policy_id, line.stored(), -1 - line.record)
     elif issubclass(kind, TableLine):
         columns = kind.columns()

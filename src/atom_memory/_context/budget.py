@@ -11,14 +11,15 @@ from .rendering import Group, Renderer
 Tokenizer = Callable[[str], int]
 # Separate pieces can count this much more than they do together: for each entry, a line break and some rounding.
 _SLACK = 3
-# Each exact count renders the whole context. A read may render this many entries so, and this many whole contexts.
+# An exact count renders the whole context, which is slow. For such counts, a read may render this many entries, plus
+# the whole context this many times.
 _SPARE_ENTRIES, _SPARE_COUNTS = 2000, 3
 
 # A claim that needs no more atoms than this is always followed to the end, and its cost reported exactly.
 _SHORT_CHAIN = 16
-# So are longer ones, until a read has visited this many atoms for them in vain.
+# Longer chains are too, until a read has visited this many atoms for claims that it then left out.
 _SPARE_STEPS = 2000
-# From then on a chain is followed only while it may still fit, for one more step for each so many tokens of budget.
+# After that, a chain is followed only while it may fit, and the read gets one more step per this many tokens.
 _TOKENS_FOR_A_STEP = 4
 
 
@@ -50,7 +51,7 @@ class Budget:
         return self._count(self._renderer.render(unit)[0])
 
     def add(self, unit: list[Entry]) -> bool:
-        """False when it does not fit."""
+        """Adds the whole unit, or returns False when it does not fit."""
         new = [entry for entry in unit if entry.key not in self.entries]
         estimate = numbers = 0
         if new:
@@ -73,7 +74,7 @@ class Budget:
         return True
 
     def _longer_numbers(self, new: int) -> int:
-        """What an entry's number costs in the context, beyond what it did in its unit alone."""
+        """The extra tokens that a number such as [123] costs in the context, over the [1] of a unit counted alone."""
         lengths = len(str(len(self.entries) + new)), len(str(new))
         for length in lengths:
             if length not in self._digits:
@@ -108,7 +109,7 @@ class Budget:
         return self._exact
 
     def close(self) -> tuple[str, list[Entry], list[list[Entry]]]:
-        """The text, its entries in order, and the last units if the exact count pushed them out again."""
+        """Returns the text, its entries in order, and the units that were dropped because the exact count was over."""
         dropped: list[list[Entry]] = []
         text, ordered = self._recount()
         while self.used > self.tokens:
@@ -126,7 +127,7 @@ class Budget:
 
 
 def _joined(entries: dict[Key, Entry], unit: list[Entry]) -> dict[Key, Entry]:
-    """A source needs more when it stands in for a stale atom than it does alone."""
+    """Adds a unit to `entries`. Of two entries for one revision, the one that needs more, as a stand-in may, wins."""
     for entry in unit:
         known = entries.get(entry.key)
         if known is None or len(entry.needs) > len(known.needs):
@@ -161,7 +162,7 @@ class Effort:
             self.gave_up = True
         elif self._steps >= self._next_look:
             self._next_look = 2 * self._steps
-            # Twice the room, so that the walk learns of many atoms that they are too large.
+            # Walk on to twice the room that is left, so that `waste` can mark many atoms as too large at once.
             self.gave_up = budget.cost_alone(self._new(unit)) > 2 * (budget.tokens - budget.used)
         return self.gave_up
 
@@ -169,7 +170,7 @@ class Effort:
         return [entry for entry in unit if entry.key not in self._budget.entries]
 
     def waste(self, unit: list[Entry] | None) -> None:
-        """The claim was left out. Notes the atoms of its unit that no claim can afford, to spare later walks."""
+        """Call it when a claim is left out. It notes the atoms whose chains cannot fit, so later walks stop there."""
         is_spent = self._wasted > self._most_wasted
         self._wasted += max(self._steps - _SHORT_CHAIN, 0)
         if not (self.gave_up or self._steps > _SHORT_CHAIN) or not (new := self._new(unit or ())):
@@ -184,7 +185,10 @@ class Effort:
         self._too_large.update((e.key, longest[e.key]) for e in new if e.needs and longest[e.key] > room)
 
     def price(self, unit: list[Entry], known: Mapping[Key, Entry]) -> int:
-        """A unit ends where it meets the `known` entries of the context. Its cost alone includes what lies beyond."""
+        """The tokens that a unit that was left out would need alone, for `Omitted.tokens`.
+
+        Its walk stopped at entries that the context already had, so what those need is added back from `known`.
+        """
         whole, keys = list(unit), {entry.key for entry in unit}
         for entry in whole:
             if len(whole) - len(unit) > max(_SPARE_STEPS - self._wasted, _SHORT_CHAIN):

@@ -17,6 +17,7 @@ from .budget import Budget, Effort
 # Given a stale revision and the tokens that are left, returns temporary text and the revisions that it was made from.
 Regenerate = Callable[[Scope, Revision, int], tuple[str, list[Revision]] | None]
 
+# After this many units have not fitted, only smaller matches are tried, and a round of stand-ins ends.
 _PATIENCE = 8
 _BYTES_IN_A_TOKEN = 3.5
 # Of two equal matches the shorter is worth more, since it leaves room for another.
@@ -127,7 +128,7 @@ class Packer:
                 self._worth_trying = min(self._worth_trying, 0.8 * len(row.text.encode()))
 
     def _add(self, place: int, row: Revision, handed: Conditions = (), *, disputing: bool = False) -> bool:
-        """False when the claim is left out."""
+        """Adds a claim with all that must come with it. Returns False when it is left out."""
         standing, effort = self._standing[place], self._effort.start()
         unit = standing.unit(row, handed, disputing=disputing, shown=self._budget.entries, give_up=effort.give_up)
         if unit is not None and not effort.gave_up and self._budget.add(unit):
@@ -140,7 +141,7 @@ class Packer:
         return not disputing and standing.may_be_disputed(row) and self._add(place, row, handed, disputing=True)
 
     def _offer_disputes(self, place: int, unit: list[Entry]) -> None:
-        """Only one of them may have been at fault, so each is tried alone."""
+        """Offers the corrections that could not all come with their source, one by one, since some may fit alone."""
         for correction in [correction for entry in unit for correction in entry.disputes][-_PATIENCE:]:
             key = (place, correction.seq)
             if not counts_as_source(correction) and key not in self._budget.entries and key not in self._left_out:

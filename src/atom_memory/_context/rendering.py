@@ -106,7 +106,7 @@ class Renderer:
         return body
 
     def _arrange(self, entries: Collection[Entry]) -> list[tuple[Entry, Entry]]:
-        """Each entry with the one whose heading it stands under: itself, or the first claim that needs it."""
+        """Orders the entries. Each comes with its anchor, whose heading it is under: itself, or a claim needing it."""
         if len(entries) == 1:
             return [(entry, entry) for entry in entries]
         by_time = sorted(entries, key=lambda entry: (entry.row.time, entry.scope, entry.row.root, entry.row.seq))

@@ -29,7 +29,7 @@ class Contents:
         return b"".join(data for (data,) in chunks)[start % CHUNK :][: end - start]
 
     def boundary(self, offset: int) -> int:
-        """The start of the character that this byte belongs to."""
+        """Returns the offset at which the UTF-8 character that holds this byte starts."""
         if not self.is_text or offset >= self.size:
             return min(offset, self.size)
         for byte in reversed(self.read(max(offset - 3, 0), offset + 1)):

@@ -11,7 +11,7 @@ from .schema import Schema
 
 
 def copy_store(source: Database, target: Database, names: Sequence[str] | None) -> list[str]:
-    """From one snapshot into one transaction. Without `names`, the tokens go too. Returns the policies."""
+    """Copies in one transaction, and returns the policies' names. Without `names`, all go, and the API keys too."""
     with source.read() as still, target.write() as transaction:
         policies = all_policies(still) if names is None else read_policies(still, sorted(set(names)))
         places = [lock_policy(transaction, policy.name) for policy in policies]

@@ -1,4 +1,4 @@
-"""Bearer tokens, as hashes, with the rights that they carry. They belong to the store, and to no policy."""
+"""API keys, stored as hashes, with the rights that they carry. They belong to the store, and to no policy."""
 
 from .database import FOR_UPDATE, Executor, Transaction
 
@@ -21,7 +21,7 @@ def remove(transaction: Transaction, digest: str) -> None:
 
 
 def containing(transaction: Transaction, fragment: str) -> list[tuple[str, str]]:
-    """The digest and the rights of those whose rights have this JSON in them, locked for a change."""
+    """Locks the API keys whose rights contain this JSON, and returns the digest and the rights of each."""
     select = f"SELECT digest, rights FROM credentials WHERE instr(rights, ?) > 0 ORDER BY digest {FOR_UPDATE}"
     return transaction.query(select, (fragment,))
 

@@ -12,9 +12,10 @@ from .schema import Schema
 # Statements are written for SQLite. These fragments are what `postgres_dialect` replaces.
 ANY_OF = "IN (SELECT value FROM json_each(?))"
 ANY_TEXT = "IN (SELECT atom FROM json_each(?))"
-# In SQLite, the transaction itself is the lock.
+# The two locks are comments to SQLite, where a write transaction already keeps every other writer out.
 FOR_UPDATE = "/* FOR UPDATE */"
 SKIP_LOCKED = "/* FOR UPDATE SKIP LOCKED */"
+# Identifies the running server, to notice a restart or a failover. SQLite has no server.
 SERVER = "0 /* server */"
 
 LOCK_WAIT = 60.0
@@ -75,6 +76,6 @@ class Database(Executor, Protocol):
         """Make every commit durable."""
 
     def scrub(self, *, wait: bool) -> bool:
-        """Remove deleted bytes from side files. False means that a reader is in the way."""
+        """Remove purged bytes from the write-ahead log. Returns False when a reader prevents that for now."""
 
     def close(self) -> None: ...

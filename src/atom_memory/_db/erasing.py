@@ -9,12 +9,12 @@ from .database import ANY_OF, Executor, Transaction, many
 from .log import LogHead, bump, pointer_rows
 from .records import Records
 
-# A process that is further behind than this loads its index anew.
+# The table `erasures` is a feed of the latest purges. A process that has missed more loads its index anew.
 _PURGES_IN_FEED = 256
 
 
 def erase_revisions(transaction: Transaction, policy: LogHead, rows: Sequence[Revision]) -> None:
-    """`rows` are all revisions of their atoms. Their seqs go into a feed, for the indexes of other processes."""
+    """Deletes whole atoms, given all their revisions. It lists the seqs in `erasures`, for loaded indexes to drop."""
     seqs, roots = [row.seq for row in rows], {row.root for row in rows}
     for table, column, values in (
         ("revisions", "seq", seqs),

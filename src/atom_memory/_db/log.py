@@ -16,7 +16,7 @@ _SELECT = (
 )
 _SELECT_OUTLINES = _SELECT.replace("r.text", "''")
 _INSERT = f"INSERT INTO revisions ({', '.join(_STORED)}, policy) VALUES ({', '.join('?' * (len(_STORED) + 1))})"
-# `root <> seq` lets these use the index of later revisions.
+# `root <> seq` lets these two fragments use the partial index `later_revisions`.
 _LATER = "FROM revisions n WHERE n.policy = {0}.policy AND n.root = {0}.root AND n.root <> n.seq AND n.seq < ?"
 IS_HEAD = f"NOT EXISTS (SELECT 1 {_LATER} AND n.seq > {{0}}.seq)"
 _SCAN = 4096
@@ -36,13 +36,13 @@ class Pointer(IntEnum):
 
 
 class LogHead(NamedTuple):
-    """`id` is random, so a policy that is purged and used again is never taken for the old one."""
+    """A policy's own row. `id` is random, so a policy that is purged and used again is not taken for the old one."""
 
     id: int
     name: str
     position: int = 0
     committed: int = 0
-    weight: int = 0  # the bytes that were ever appended; it tells when a segment is due
+    weight: int = 0  # about how many bytes were ever appended; it tells when to save a segment
     purges: int = 0
     vector_serial: int = 0
     use_serial: int = 0
@@ -64,7 +64,7 @@ _SELECT_HEADS = (
 
 
 def read_policies(db: Executor, names: Sequence[str]) -> list[LogHead]:
-    """A policy that nobody has written to yet is empty."""
+    """Returns a `LogHead` for each name. A policy that nobody has written to yet is empty, with the id ABSENT."""
     if len(names) == 1:
         rows = db.query(f"{_SELECT_HEADS} WHERE name = ?", names)
     else:
@@ -78,7 +78,7 @@ def all_policies(db: Executor) -> list[LogHead]:
 
 
 def lock_policy(transaction: Transaction, name: str, *, create: bool = True) -> LogHead:
-    """Read the policy for a write.
+    """Lock the policy for a write, and return its row.
 
     Seqs and serials are taken under this lock, which lasts until the commit is visible. So they appear in order, and a
     reader that has reached one never misses an earlier one, as it could with a sequence.
@@ -122,7 +122,7 @@ class Log:
         return self._select(f"r.seq {ANY_OF}", many(seqs))
 
     def outlines(self, seqs: Iterable[int]) -> list[Revision]:
-        """Without their text, of which many large revisions would not fit in memory."""
+        """Like `rows`, but with empty texts, since the texts of many large revisions would not fit in memory."""
         select = f"{_SELECT_OUTLINES} AND r.seq {ANY_OF}"
         return list(map(Revision._make, self.db.query(select, (self.policy_id, many(seqs)))))
 
@@ -219,7 +219,7 @@ class Log:
         return [root for (root,) in rows]
 
     def count_unretired(self) -> int:
-        """Of revisions. Only a later one can be retired, so this reads little but indexes."""
+        """Counts revisions that are not retired. An atom's first never is, so indexes answer most of this."""
         [(count,)] = self.db.query(
             "SELECT (SELECT count(*) FROM revisions WHERE policy = ?)"
             " - (SELECT count(*) FROM revisions WHERE policy = ? AND root >= 0 AND root <> seq"
@@ -250,7 +250,7 @@ class Log:
 
 
 def pointers_of(row: Revision) -> set[tuple[int, int, str]]:
-    """Kind, target and role of everything that a revision points at. Only an active atom's links count."""
+    """Returns the kind, target and role of all that a revision points at. Only an active atom's links count."""
     pointers: set[tuple[int, int, str]] = {(Pointer.CITATION, cite.root, "") for cite in row.cites}
     for link in row.links:
         if row.state == State.ACTIVE:
@@ -280,7 +280,7 @@ def append_revisions(transaction: Transaction, policy_id: int, rows: Sequence[Re
 
 
 def note_edit(db: Executor, policy_id: int, seq: int, edited: int) -> None:
-    """The one column that changes in place. Only `ingest` reads it, so no snapshot or index can tell."""
+    """Sets `edited`, the one column that changes in place. Only `ingest` reads it, so no snapshot can tell."""
     db.query("UPDATE revisions SET edited = ? WHERE policy = ? AND seq = ?", (edited, policy_id, seq))
 
 
@@ -334,14 +334,14 @@ class Snapshot:
         return {root: row for root in roots if (row := self._heads[root]) is not None}
 
     def know_heads(self, seqs: Collection[int]) -> None:
-        """These fetched revisions are known to be their atoms' heads, which saves asking."""
+        """Notes that these revisions are their atoms' heads, which spares `heads` a query."""
         self._heads.update((row.root, row) for row in self.rows(seqs).values())
 
     def head(self, root: int) -> Revision | None:
         return self.heads([root]).get(root)
 
     def preload_refs(self, refs: Iterable[str]) -> list[Revision]:
-        """Those of these revisions that exist, in one query instead of one for each."""
+        """Fetches the revisions with these refs in one query, and returns those that exist."""
         keys = list(map(parse_ref, refs))
         if missing := {key for key in keys if key not in self._found}:
             self._found.update(dict.fromkeys(missing))

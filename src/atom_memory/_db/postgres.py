@@ -62,8 +62,9 @@ DELETE FROM {NAMESPACE}.commits WHERE policy = %(policy)d AND ctid = ANY(ARRAY(
     SELECT ctid FROM {NAMESPACE}.commits WHERE policy = %(policy)d AND minute < %(minute)d - {_MINUTES_KEPT}
     LIMIT 100 FOR UPDATE SKIP LOCKED));
 COMMIT"""
-# This waits for a commit that is still under way, and makes one that has yet to arrive fail on the key. Being a
-# write, it is answered only when the synchronous standbys have all that came before it.
+# Finds out whether a commit took effect. It waits for one that is under way, and makes one that has yet to arrive fail
+# on the duplicate key.
+# Being a write, it is answered only when the synchronous standbys have all that came before it.
 _SETTLE = (
     "INSERT INTO commits AS c VALUES (?, ?, ?, false)"
     " ON CONFLICT (policy, minute, id) DO UPDATE SET committed = c.committed RETURNING committed"
@@ -145,7 +146,7 @@ class Connection:
 
 
 class Postgres(ForkAware):
-    """Every commit is durable, since a lost one would take back a serial that other machines have seen."""
+    """The PostgreSQL back end. It ignores `durable=False`: a lost commit would undo a serial that others have seen."""
 
     def __init__(self, url: str, connections: int, tables: Schema) -> None:
         self.schema, self.was_migrated = tables, False
@@ -163,7 +164,7 @@ class Postgres(ForkAware):
         self._turns: weakref.WeakValueDictionary[str, threading.Semaphore] = weakref.WeakValueDictionary()
 
     def _connect_directly(self) -> None:
-        """The pool hides a wrong password or address behind its retries."""
+        """Connects without the pool, whose retries would hide a wrong password or address, and prepares the tables."""
         try:
             with psycopg.connect(**self._parameters) as raw:
                 self._prepare(Connection(raw, self.location))
@@ -194,7 +195,7 @@ class Postgres(ForkAware):
         return steps and f"{steps}; {unmeasured(self.schema)}"
 
     def _pool(self) -> ConnectionPool[Any]:
-        """One for each process: a forked child must leave its parent's sockets alone."""
+        """Returns this process's pool. Each has its own, since a forked child must leave its parent's sockets alone."""
         if not self._finalizer.alive:
             raise closed()
         if (pool := self._pools.get(os.getpid())) is None:
@@ -208,7 +209,7 @@ class Postgres(ForkAware):
 
     @contextmanager
     def _sized_pool(self) -> Iterator[ConnectionPool[Any]]:
-        """It grows with the threads that use it at once. Left to itself, it would grow at each wait in an outage."""
+        """Grows the pool to the number of threads using it. Left to itself, it would grow at each wait in an outage."""
         pool = self._pool()
         with self._queuing:
             self._borrowers += 1
@@ -307,7 +308,7 @@ class Postgres(ForkAware):
         self._pool()
 
     def scrub(self, *, wait: bool) -> bool:
-        """A client cannot reach dead tuples or the server's log."""
+        """There is nothing to do: a client cannot reach deleted rows on disk, nor the server's write-ahead log."""
         return True
 
     def close(self) -> None:

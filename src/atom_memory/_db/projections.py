@@ -23,7 +23,7 @@ def read_segments(db: Executor, policy_id: int, start: int, stop: int) -> Iterat
 
 
 def add_segment(transaction: Transaction, policy_id: int, start: int, stop: int, data: bytes) -> None:
-    """Does nothing where another process was first to save any of these seqs."""
+    """Saves a segment, unless another process has already saved one that covers any of these seqs."""
     before = transaction.query(
         "SELECT stop FROM segments WHERE policy = ? AND start < ? ORDER BY start DESC LIMIT 1", (policy_id, stop)
     )
@@ -61,7 +61,7 @@ def blocks_since(db: Executor, policy_id: int, embedder: str, serial: int) -> li
 
 
 def read_blocks(db: Executor, policy_id: int, blocks: Iterable[int]) -> list[tuple[int, str, bytes]]:
-    """These blocks in the spaces of all embedders."""
+    """Returns the number, embedder and bytes of these blocks, for every embedder that has them."""
     return db.query(
         f"SELECT block, embedder, data FROM vectors WHERE policy = ? AND block {ANY_OF}", (policy_id, many(blocks))
     )
@@ -70,7 +70,7 @@ def read_blocks(db: Executor, policy_id: int, blocks: Iterable[int]) -> list[tup
 def save_blocks(
     transaction: Transaction, policy_id: int, serial: int, blocks: Iterable[tuple[int, str, int, bytes]]
 ) -> None:
-    """Each is its number, its embedder, how many vectors it has, and its bytes."""
+    """Saves blocks, each given as its number, its embedder, how many vectors it has, and its bytes."""
     transaction.run_each(
         "INSERT INTO vectors (policy, serial, block, embedder, filled, data) VALUES (?, ?, ?, ?, ?, ?)"
         " ON CONFLICT (policy, block, embedder)"
@@ -80,7 +80,7 @@ def save_blocks(
 
 
 def filled_spans(db: Executor, policy_id: int, embedder: str, blocks_in_a_span: int) -> dict[int, int]:
-    """How many vectors each span of blocks has. Reads none of them."""
+    """Counts the vectors in each span of blocks, without reading the vectors themselves."""
     return dict(
         db.query(
             "SELECT block / ?, sum(filled) FROM vectors WHERE policy = ? AND block >= 0 AND embedder = ? GROUP BY 1",
@@ -90,7 +90,7 @@ def filled_spans(db: Executor, policy_id: int, embedder: str, blocks_in_a_span: 
 
 
 def read_claims(db: Executor, policy_id: int, start: int, stop: int) -> list[tuple[int, str, int]]:
-    """Each is the first seq that it covers, its worker, and the second at which its lease ends."""
+    """A claim reserves revisions for one worker to embed. Returns each one's first seq, worker and end of lease."""
     return db.query(
         "SELECT start, worker, lease_until FROM claims WHERE policy = ? AND start >= ? AND start < ?",
         (policy_id, start, stop),
@@ -98,7 +98,7 @@ def read_claims(db: Executor, policy_id: int, start: int, stop: int) -> list[tup
 
 
 def save_claims(transaction: Transaction, policy_id: int, firsts: Iterable[int], worker: str, until: int) -> None:
-    """Takes the place of a dead worker's claim."""
+    """Saves a claim at each of these seqs, replacing any that a dead worker left there."""
     for first in firsts:
         transaction.query(
             "INSERT INTO claims VALUES (?, ?, ?, ?) ON CONFLICT (policy, start)"

@@ -50,7 +50,7 @@ class Records:
         return rows[0][0] if rows else None
 
     def viewing(self, seqs: Iterable[int], basis: Basis | None = None) -> list[tuple[int, int]]:
-        """Pairs of an input among these seqs and a record that has it, under one basis or any."""
+        """Finds the records that have these seqs as inputs, under one basis or any. Returns pairs of seq and record."""
         low, high = (Basis.CURRENT, Basis.HISTORICAL) if basis is None else (basis, basis)
         return self.db.query(
             f"SELECT seq, record FROM inputs WHERE policy = ? AND seq {ANY_OF} AND basis BETWEEN ? AND ?",
@@ -58,14 +58,14 @@ class Records:
         )
 
     def watching(self, roots: Iterable[int]) -> list[tuple[int, str, int]]:
-        """Root, role and record."""
+        """Finds the records whose model read the links to these atoms. Returns the root, role and record of each."""
         return self.db.query(
             f"SELECT root, role, record FROM watches WHERE policy = ? AND root {ANY_OF}",
             (self.policy_id, many(roots)),
         )
 
     def outputs(self, records: Iterable[int]) -> list[tuple[int, int, int]]:
-        """Record, seq and root."""
+        """Finds the revisions that were generated under these records. Returns the record, seq and root of each."""
         return self.db.query(
             f"SELECT record, seq, root FROM revisions WHERE policy = ? AND record IS NOT NULL AND record {ANY_OF}",
             (self.policy_id, many(records)),
@@ -87,7 +87,7 @@ class Records:
         return [seq for (seq,) in rows]
 
     def active_heads_among(self, seqs: Iterable[int]) -> list[int]:
-        """The roots of those of these revisions that are their atom's active head."""
+        """Keeps the revisions that are their atom's head and active, and returns their roots."""
         rows = self.db.query(
             f"SELECT root FROM revisions r WHERE policy = ? AND seq {ANY_OF} AND state = {State.ACTIVE}"
             f" AND {IS_HEAD.format('r')}",
@@ -120,7 +120,7 @@ def save_record(transaction: Transaction, policy_id: int, record: InputRecord, t
 
 
 def mark_stale(transaction: Transaction, policy_id: int, at: int, causes: Mapping[int, int]) -> None:
-    """A revision keeps its first mark."""
+    """Marks revisions as stale from the position `at`. One that is already marked keeps its first mark and cause."""
     transaction.run_each(
         "INSERT INTO stale VALUES (?, ?, ?, ?) ON CONFLICT DO NOTHING",
         [(policy_id, seq, at, cause) for seq, cause in causes.items()],

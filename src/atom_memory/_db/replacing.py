@@ -19,7 +19,7 @@ HOW_TO_REPLACE = "pass replace=True, or --replace on the command line"
 
 
 def replace_contents(source: Database, target: Database, replace: bool) -> None:
-    """In one transaction. The policies get new ids, which makes every process drop its indexes of the old ones."""
+    """Replaces all that `target` holds, in one transaction. Policies get new ids, so processes drop old indexes."""
     with source.read() as still, target.write(erasing=True) as transaction:
         old = [lock_policy(transaction, policy.name) for policy in all_policies(transaction)]
         tokens = credentials.every(transaction)
@@ -41,7 +41,7 @@ def replace_contents(source: Database, target: Database, replace: bool) -> None:
 
 
 def damage_of(file: Path, schema: Schema) -> str | None:
-    """Why no transaction can mend this store. A file that is not ours to replace raises."""
+    """Says why this file must be replaced whole, or None if it is sound. Raises for another program's file."""
     try:
         with closing(SQLite(str(file), schema)) as store:
             return f"{file} is damaged." if store.damage() else None
@@ -54,10 +54,11 @@ def damage_of(file: Path, schema: Schema) -> str | None:
 
 
 def replace_file(new: Path, file: Path) -> None:
-    """A process that still has the old file open fails at its next write."""
+    """Moves `new` into the place of `file`. A process that still has the old file open fails at its next write."""
     with new.open("r+b") as written:
         os.fsync(written.fileno())
-    # If we are killed after this, the old log is refused. The other order would leave the old file without its log.
+    # If we are killed after the rename, opening refuses the old write-ahead log. Deleting that log first could leave
+    # the old file without its latest writes.
     new.replace(file)
     for suffix in ("-wal", "-shm"):
         Path(f"{file}{suffix}").unlink(missing_ok=True)

@@ -116,7 +116,7 @@ CREDENTIALS = (
     "CREATE TABLE credentials (digest TEXT NOT NULL PRIMARY KEY, created BIGINT NOT NULL, rights TEXT NOT NULL)"
 )
 
-# By the version that they lead to, in the same SQL as the tables above.
+# Each migration is keyed by the version that it leads to, and is written in the same SQL as the tables above.
 MIGRATIONS: dict[int, str] = {
     # Every call of the release before reads `policies` first. In its place is a view that fails with a message, so a
     # process of that release which still has the store open can neither misread nor damage it.
@@ -148,11 +148,11 @@ CREATE TABLE claims (
 
 
 class Table(NamedTuple):
-    """The columns after `policy`, of which the first `key` complete the primary key."""
+    """A table's columns, apart from `policy`. The first `key` of them form the primary key, together with `policy`."""
 
     columns: list[str]
     key: int
-    texts: list[str]  # those that hold text or bytes
+    texts: list[str]  # the columns that hold text or bytes
 
 
 def _table(definition: str, key: str) -> Table:

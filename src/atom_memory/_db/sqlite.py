@@ -21,12 +21,12 @@ from .sqlite_connection import ADVICE, MEMORY, PAUSE, Connection, File, identity
 
 FORK_WAIT = 10.0
 CLOSE_WAIT = 2.0
-_inherited: set[str] = set()  # the files of which this process has a parent's connection
+_inherited: set[str] = set()  # files that were in use when this process was forked, and are unsafe here
 
 SCRUB_WAIT = 5.0
 # Rewriting a file takes as much memory as its contents, and other writers wait meanwhile.
 REWRITE_BYTES = 64 << 20
-# It lets a file give free pages back. It takes effect in an empty file, or with the next VACUUM.
+# This pragma lets a file give free pages back. It takes effect in an empty file, or with the next VACUUM.
 _SHRINKABLE = "PRAGMA auto_vacuum=INCREMENTAL"
 _log = logging.getLogger("atom_memory")
 # A row for each purge whose bytes may still be in the write-ahead log.
@@ -40,7 +40,7 @@ def _close_all(connections: list[Connection]) -> None:
             try:
                 connection.close()
             except KeyboardInterrupt:
-                # One that stayed open would keep the log from reaching the file.
+                # Close the rest first: while any connection is open, the write-ahead log is not merged into the file.
                 _close_all([connection, *connections])
                 raise
 
@@ -77,7 +77,7 @@ class Pool(ForkAware):
         try:
             connection.prepare()
         except BaseException:
-            # Kept, it might be the last to close, and without the log open it would not checkpoint.
+            # Don't keep it. If it were the last to close, it would not checkpoint, never having opened the log.
             connection.close()
             self.give_back(connection)
             raise
@@ -102,7 +102,7 @@ class Pool(ForkAware):
                     self._state.notify_all()
 
     def close(self) -> None:
-        """Other threads get a moment to finish. Then their calls fail, since only the last close leaves one file."""
+        """Waits briefly for other threads, then cuts their calls off: the log is only merged when all have closed."""
         with self._state:
             self._file.closing = True
             try:
@@ -157,7 +157,7 @@ class SQLite:
                 if statements := self._preparation(transaction):
                     transaction.query(f"{statements}; PRAGMA user_version={schema.FORMAT_VERSION}")
                     self.was_migrated = True
-            # The file itself needs its first stamp, by which its logs are known from now on.
+            # Checkpoint, so that the file itself has a stamp to match write-ahead logs against (see `sqlite_stamp`).
             self._has_written = self._truncate_log(wait=False)
         with self._connection() as connection:
             connection.check_files()
@@ -231,7 +231,7 @@ class SQLite:
                 transaction.query("PRAGMA incremental_vacuum")
 
     def _set_apart_from_copies(self) -> None:
-        """Gives the file a new stamp, or a copy that was made while it was closed would pass for the log's own file."""
+        """Gives the file a new stamp before our first write, so that an earlier copy of it cannot accept our log."""
         if is_log_empty(self.location.encode()):
             with self._transaction(durable=False):
                 pass
@@ -327,7 +327,7 @@ class SQLite:
 
 
 def copy_backup(backup: Path, path: Path) -> None:
-    """Into an empty file. The backup is only read, and gets no side files."""
+    """Copies a backup into the empty file at `path`. The backup is only read, and gets no -wal or -shm file."""
     try:
         with closing(sqlite_stamp.without_log(backup)) as source:
             if source.pragma("application_id") != APPLICATION_ID:
@@ -345,7 +345,7 @@ def _vacuum_into(query: Callable[[str, Sequence[Any]], list[Any]], path: Path) -
     query("VACUUM INTO ?", (_name(path),))
     try:
         with closing(apsw.Connection(_name(path), apsw.SQLITE_OPEN_READWRITE)) as copy:
-            # Its pages are laid out anew, so no log of the original may take it for its own file.
+            # The copy's pages are laid out anew, so it gets a new stamp: the original's log would damage it.
             if copy.table_exists("main", "stamp"):
                 copy.execute(f"PRAGMA journal_mode=OFF; {sqlite_stamp.RENEW}").fetchall()
     except apsw.Error as error:
@@ -353,7 +353,7 @@ def _vacuum_into(query: Callable[[str, Sequence[Any]], list[Any]], path: Path) -
 
 
 def create_folder(folder: Path) -> None:
-    """For its owner alone, and so is each missing folder above it."""
+    """Creates the folder, and each missing one above it, so that only their owner can open them."""
     for missing in reversed([above for above in (folder, *folder.parents) if not above.is_dir()]):
         missing.mkdir(0o700, exist_ok=True)
 
@@ -377,5 +377,5 @@ def _create_private(path: Path) -> str:
 
 
 def _name(path: Path) -> str:
-    """SQLite takes UTF-8, whatever locale Python decoded the path with."""
+    """The path as SQLite wants it: in UTF-8, whatever locale Python decoded it with."""
     return os.fsencode(path).decode()

@@ -1,4 +1,4 @@
-"""One connection to SQLite, with the locks and the watch that keep its files from being lost under it."""
+"""One connection to SQLite, with the locks and checks that keep it from writing to files that were lost or replaced."""
 
 import os
 import re
@@ -17,13 +17,13 @@ import apsw
 from .._values.errors import StorageError
 from .database import LOCK_WAIT, DuplicateKey, closed
 
-# The row's size and id, its header with the types of four such texts, and the texts.
+# The bytes of the stamp's row (see `sqlite_stamp`): its size and id, a header for four texts, and those texts.
 _CELL = re.compile(rb"\x45\x01\x05\x2d{4}" + rb"([0-9A-F]{16})" * 4)
 _CELL_BYTES = 71
 LOG_HEADER = 32
 
 Identity = tuple[int, int] | None
-# First byte and length. See https://www.sqlite.org/walformat.html#locks.
+# The byte ranges that we lock, as first byte and length. See https://www.sqlite.org/walformat.html#locks.
 _FILE_IN_USE = (0x40000002, 510)  # SQLite's SHARED lock
 _INDEX_IN_USE = (128, 1)  # in the -shm file; whoever finds it free empties that file
 _WRITING = (1024, 1)  # in the -shm file, and ours alone
@@ -51,7 +51,7 @@ class Stamp(NamedTuple):
 
 def stamp_on(page: bytes) -> Stamp | None:
     start = len(page) - _CELL_BYTES
-    # A leaf of a table, with one row that starts there. So stored text cannot pass for a stamp.
+    # Accept only a table's leaf page whose single row starts there, so that stored text cannot pass for a stamp.
     if start < 0 or page[:7] != b"\x0d\0\0\0\1" + start.to_bytes(2) or not (cell := _CELL.fullmatch(page, start)):
         return None
     return Stamp(*(field.decode() for field in cell.groups()))
@@ -272,7 +272,7 @@ class Connection:
             raise self._translate(error) from error
 
     def start_writing(self) -> None:
-        """Lasts until `reset`."""
+        """Waits for our own write lock, and holds it until `reset`."""
         attempts = 0
         while self._locks and not self._locks.start_writing(self):
             if not self._pause(attempts := attempts + 1):
@@ -325,7 +325,10 @@ class Connection:
             raise self._translate(error) from error
 
     def _may_checkpoint(self) -> bool:
-        """Not into another file's bytes. A deleted log is still saved, unless somebody has gone on without it."""
+        """Whether closing may merge the write-ahead log into the file. It must not if the file was replaced.
+
+        A log that was deleted is still merged, unless another process has written to the store without it.
+        """
         try:
             known = self.file.stamp
             if self._is_moved() or (known and self.is_overwritten()):
@@ -340,7 +343,7 @@ class Connection:
             return False
 
     def close(self) -> None:
-        """Ends the statement that another thread may be running."""
+        """Closes the connection, and interrupts any statement that another thread is running on it."""
         while not self._running.acquire(timeout=PAUSE):
             with suppress(apsw.ConnectionClosedError):
                 self.raw.interrupt()

@@ -34,13 +34,13 @@ class ForeignLog(StorageError):
 
 
 def without_log(path: Path) -> apsw.Connection:
-    """Sees the file alone, and makes no side file. Unlike `open`, it leaves this process's locks in place."""
+    """Opens the file without its log, and makes no side file. Python's `open` would drop our locks on closing."""
     return apsw.Connection(f"{path.as_uri()}?immutable=1", apsw.SQLITE_OPEN_READONLY | apsw.SQLITE_OPEN_URI)
 
 
 def refuse_foreign_log(path: Path) -> None:
     log = log_of(path)
-    # A process that has the store open may checkpoint or restart the log meanwhile, so a finding has to last.
+    # Another process may checkpoint or restart the log as we look, so we refuse only if two looks agree.
     header = log_header(log)
     if all(_is_foreign(path, log) and log_header(log) == header for _ in range(2)):
         raise ForeignLog(
@@ -56,7 +56,7 @@ def _is_foreign(path: Path, log: Path) -> bool:
     if not path.exists():
         return True
     with closing(without_log(path)) as file:
-        # The file is marked before it gets its first log. A backup has no such mark.
+        # These header bytes mean write-ahead mode, and are set before a file gets its first log. A backup lacks them.
         if file.read("main", 0, 0, 20)[1][18:] != b"\2\2":
             return True
         own = _rows(file, "SELECT latest FROM stamp")
@@ -69,7 +69,7 @@ def _is_foreign(path: Path, log: Path) -> bool:
 
 
 def _fits(path: Path, file: apsw.Connection) -> bool:
-    """Format version 1 and other programs write no stamps, so their log is judged by what it would make of the file."""
+    """Whether applying the log gives a sound store that has lost nothing. This judges logs that have no stamps."""
     before = _positions(file)
     with closing(apsw.Connection(f"{path.as_uri()}?mode=ro", apsw.SQLITE_OPEN_READONLY | apsw.SQLITE_OPEN_URI)) as both:
         both.config(apsw.SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, 1)
@@ -83,7 +83,7 @@ def _fits(path: Path, file: apsw.Connection) -> bool:
 
 
 def _positions(connection: apsw.Connection) -> list[tuple[int, int]]:
-    """Format version 1 has them in `policies`."""
+    """Returns each policy's id and position. Format version 1 has them in the table `policies`."""
     select = "SELECT policy, position FROM"
     return _rows(connection, f"{select} log_heads") or _rows(connection, f"{select} policies") or []
 
@@ -101,7 +101,7 @@ def _rows(connection: apsw.Connection, sql: str) -> list[Any] | None:
 
 
 def _frames(log: Path) -> Iterator[bytes]:
-    """Frames with other salts than the header's are left over from before the log was restarted."""
+    """Yields the log's frames, each with one page. Those whose salts differ from the header's are left-overs."""
     try:
         file = log.open("rb")
     except FileNotFoundError:

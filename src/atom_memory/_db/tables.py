@@ -13,7 +13,7 @@ def rows_at_once(table: str) -> int:
 
 
 def scan(db: Executor, policy_id: int, table: str, columns: Sequence[str], key: int) -> Iterator[Any]:
-    """In the order of the first `key` columns, which are the table's key."""
+    """Yields a policy's rows, fetched in batches, in the order of the first `key` columns: the table's key."""
     if not key:
         yield from db.query(f"SELECT {', '.join(columns)} FROM {table} WHERE policy = ?", (policy_id,))
         return
@@ -38,5 +38,5 @@ def clear(transaction: Transaction, policy_id: int, tables: Iterable[str]) -> No
 
 
 def chunk_sizes(db: Executor, policy_id: int) -> set[tuple[int, int, int]]:
-    """Root, chunk and size."""
+    """Returns the root, number and size in bytes of every chunk of the policy's blobs."""
     return set(db.query("SELECT root, chunk, length(data) FROM blobs WHERE policy = ?", (policy_id,)))

@@ -16,7 +16,7 @@ _ALONE = 0
 
 
 def shortened(hex_digest: str) -> int:
-    """60 bits. With a million tombstones, one new message in 10^12 is taken for a purged one."""
+    """Keeps 60 bits of a digest. With a million tombstones, one new message in 10^12 is taken for a purged one."""
     return int(hex_digest[:15], 16)
 
 
@@ -65,7 +65,7 @@ def block(transaction: Transaction, policy_id: int, identities: Iterable[Identit
 
 
 def block_pairs(transaction: Transaction, policy_id: int, threads: Collection[str], ids: Collection[str]) -> None:
-    """Each of these ids in each of these threads."""
+    """Blocks each of these ids in each of these threads."""
     if min(len(threads), len(ids)) <= 1:
         block(transaction, policy_id, ((thread, id) for thread in threads for id in ids))
     else:

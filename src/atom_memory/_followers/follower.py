@@ -28,13 +28,16 @@ class Follower(ABC):
     """
 
     schema: ClassVar[str]  # CREATE statements; every key starts with `policy`
-    exported: ClassVar[Mapping[str, Exported]]  # by table; a table that is left out must be able to start empty
+    exported: ClassVar[Mapping[str, Exported]]  # by table; a table that is left out is empty after a restore
 
     @abstractmethod
     def on_commit(
         self, transaction: Transaction, policy_id: int, revised: Sequence[Revision], outdated: Collection[int]
     ) -> None:
-        """A commit has revised atoms, or made these seqs stale. New atoms alone cause no call: read on from a mark."""
+        """Called when a commit revises atoms or makes the `outdated` seqs stale.
+
+        A commit of only new atoms causes no call. To find those, keep a position and read the log from there.
+        """
 
     @abstractmethod
     def on_purge(self, transaction: Transaction, policy_id: int, rows: Sequence[Revision]) -> None:
@@ -42,8 +45,8 @@ class Follower(ABC):
 
     @abstractmethod
     def may_export(self, table: str, row: Mapping[str, Any], subject: str) -> bool:
-        """Whether a reader who is not the operator gets this row."""
+        """Whether this subject's export gets the row. The operator, who holds the store itself, gets every row."""
 
     @abstractmethod
     def problems(self, db: Executor, policy_id: int, roots: Container[int]) -> Iterator[str]:
-        """What is wrong in its tables, given the atoms that exist."""
+        """Yields what `check` should report about its tables, given the roots of the atoms that exist."""

@@ -17,19 +17,19 @@ _DIGEST_BYTES = 12
 
 
 class Level(NamedTuple):
-    """From 0 to 1, as it was at `time`."""
+    """How much a subject has used an atom, from 0 to 1, as it was at `time`. It fades from then on."""
 
     level: float
     time: int
 
 
 def _mark(subject: str) -> bytes:
-    """Follows an event's digest, and tells whose event it is."""
+    """A short digest of the subject. It is appended to an event's digest, so that an export can tell whose it is."""
     return blake2b(subject.encode(), digest_size=6).digest()
 
 
 def add_event(transaction: Transaction, policy_id: int, subject: str, event_id: str, roots: Iterable[int]) -> list[int]:
-    """Returns the atoms that this event had not been recorded for."""
+    """Records the event for these atoms. Returns those that did not have it yet, so that a repeat counts once."""
     # Format version 1 stored the digest alone.
     digest = blake2b(f"{subject}\0{event_id}".encode(), digest_size=_DIGEST_BYTES).digest()
     event, roots = digest + _mark(subject), list(roots)
@@ -70,7 +70,7 @@ def faded(level: Level | None, now: int, ranking: Ranking) -> float:
 
 
 def raised(level: Level | None, now: int, ranking: Ranking) -> Level:
-    """Each use closes half of the gap to the ceiling."""
+    """The level after one more use, which closes half of the gap to 1."""
     return Level((1 + faded(level, now, ranking)) / 2, now)
 
 

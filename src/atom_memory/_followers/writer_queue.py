@@ -37,7 +37,7 @@ class Step(IntEnum):
 
 
 class Member(IntEnum):
-    """What an atom is to a period, in the order of `ROLES`. An output's number is one more than its step's."""
+    """What an atom is to a period, in the order of `ROLES`. The outputs of step n are stored under role n + 1."""
 
     MESSAGE = 0
     FACT = 1
@@ -65,7 +65,7 @@ class PeriodBounds:
 
 @dataclass(frozen=True)
 class Period:
-    """`step` is the next one to do. `requeues` counts the changes that sent it back, and fences older work."""
+    """`step` is the next to do. `requeues` counts the times it was sent back, so that older work can be refused."""
 
     id: int
     step: PeriodStep
@@ -100,7 +100,7 @@ class Waiting(NamedTuple):
 
 
 def cut_periods(waiting: list[Waiting], bounds: PeriodBounds) -> Iterator[list[Waiting]]:
-    """Within each span of time, threads follow one another, so quiet ones share a period."""
+    """Cuts messages into periods: by span of time, and then thread by thread, so that quiet threads share one."""
     for window in _windows(sorted(waiting), bounds.max_span // MICROSECOND):
         threads = [list(of) for _, of in groupby(sorted(window, key=lambda m: (m.thread, m.root)), lambda m: m.thread)]
         period: list[Waiting] = []
@@ -177,7 +177,7 @@ class Queue:
         return [root for (root,) in self.db.query(select, (self.policy_id, start))]
 
     def free_among(self, roots: Iterable[int]) -> list[int]:
-        """Those that still exist and that no other worker has put into a period."""
+        """Returns those of these atoms that still exist and that no worker has put into a period."""
         rows = self.db.query(
             f"SELECT seq FROM revisions r WHERE policy = ? AND seq {ANY_OF}"
             " AND NOT EXISTS (SELECT 1 FROM period_atoms a WHERE a.policy = r.policy AND a.root = r.root)",
@@ -186,7 +186,7 @@ class Queue:
         return [seq for (seq,) in rows]
 
     def steps_to_redo(self, roots: Iterable[int]) -> dict[int, int]:
-        """For each period that has one of these atoms, the step that a change to it undoes."""
+        """For each period that has one of these atoms, the step to do again if that atom changes."""
         rows = self.db.query(
             f"SELECT period, min(role) FROM period_atoms WHERE policy = ? AND root {ANY_OF} GROUP BY period",
             (self.policy_id, many(roots)),
@@ -212,7 +212,7 @@ class Queue:
 
 
 class QueueChanges(Queue):
-    """Needs the policy's lock, but for leasing a period that `claim` has locked."""
+    """Changes one policy's queue. Hold the policy's lock, except to lease a period that `claim` has locked."""
 
     db: Transaction
     _lock = FOR_UPDATE
@@ -239,7 +239,7 @@ class QueueChanges(Queue):
         return int(period)
 
     def raise_watermark(self, snapshot: Snapshot) -> None:
-        """Up to the first active message that is in no period."""
+        """Moves the watermark up to the first active message that is in no period, or else to the end of the log."""
         start, count = self.watermark(), 1
         while uncovered := self._uncovered(start, count):
             if waiting := [root for root, head in snapshot.heads(uncovered).items() if standing.is_active(head)]:
@@ -260,7 +260,7 @@ class QueueChanges(Queue):
         return [seq for (seq,) in rows]
 
     def lower_watermark(self, roots: Collection[int]) -> None:
-        """These messages are in no period, and may need one."""
+        """Moves the watermark back to the first of these messages, which are in no period and may now need one."""
         if roots:
             update = "UPDATE queue_marks SET start = ? WHERE policy = ? AND start > ?"
             self.db.query(update, (min(roots), self.policy_id, min(roots)))
@@ -289,7 +289,7 @@ class QueueChanges(Queue):
         )
 
     def move(self, period: int, step: int, failure: str | None = None) -> None:
-        """Whatever was saved for the step before is spent."""
+        """Sets the period's next step, and drops its checkpoint: the model's reply that was saved for the last one."""
         self._update(period, "step = ?, failure = ?, consolidating = 0", step, failure)
         self._drop_checkpoint(period)
 
@@ -306,7 +306,7 @@ class QueueChanges(Queue):
         self.db.query("DELETE FROM checkpoints WHERE policy = ? AND period = ?", (self.policy_id, period))
 
     def erase(self, roots: Collection[int], seqs: set[int]) -> None:
-        """Queue again what a purge undoes, and erase the replies, and any reason for a failure, that may quote it."""
+        """Queues the periods of purged atoms again, and erases saved replies and failures that may quote them."""
         self.requeue(self.steps_to_redo(roots))
         self.drop_atoms(roots)
         for period, seen in self.db.query("SELECT period, seqs FROM checkpoints WHERE policy = ?", (self.policy_id,)):

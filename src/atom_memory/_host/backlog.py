@@ -46,7 +46,7 @@ from .state import HostState
 
 
 def _active_heads(scope: Scope, roots: Array) -> Array:
-    """Of those of these atoms that are active and allowed. Both are slots."""
+    """Takes the slots of roots, and returns the slots of those atoms' heads that are active and allowed."""
     heads = scope.frame.head[roots]
     active: Array = heads[scope.allowed[heads] & standing.are_listed_as("active", scope.index.columns, heads)]
     return active
@@ -65,7 +65,10 @@ def _uncovered(scope: Scope, queue: Queue) -> Array:
 
 
 def waiting(view: View, roots: Iterable[int] | Queue, where: Where | None) -> list[Waiting]:
-    """Those of these atoms, or of a queue's uncovered messages, that are active and match. `view` is of one policy."""
+    """The active messages that match, among these roots or, given a queue, among those in no period.
+
+    `view` must be of one policy.
+    """
     with view.scopes(view.indexes(vectors=False), where) as [scope]:
         columns = scope.index.columns
         heads = _active_heads(scope, _uncovered(scope, roots) if isinstance(roots, Queue) else scope.slots.of([*roots]))
@@ -74,7 +77,7 @@ def waiting(view: View, roots: Iterable[int] | Queue, where: Where | None) -> li
 
 
 def _count_messages(view: View, roots: list[int], where: Where | None, queue: Queue | None = None) -> int:
-    """With a `queue`, its uncovered messages count too. The passages of one message count once."""
+    """Counts the active messages among these roots and, given a `queue`, in no period. A long one counts once."""
     with view.scopes(view.indexes(vectors=False), where) as [scope]:
         slots = scope.slots.of(roots)
         heads = _active_heads(scope, slots if queue is None else np.concatenate([slots, _uncovered(scope, queue)]))
@@ -171,7 +174,7 @@ class Worker:
             yield "extract", self._page(view, roots)
 
     def _is_selected(self, view: View, members: list[int]) -> bool:
-        """A period that has no message left is only tidied up, whatever the filter."""
+        """Whether this worker's filter selects the period. One with no message left is always taken, to be finished."""
         return self._where is None or bool(waiting(view, members, self._where)) or not waiting(view, members, None)
 
     def _cut_uncovered(self, view: View) -> list[list[int]]:
@@ -219,7 +222,7 @@ class Worker:
                             changes.dissolve(queued.id)
 
     def refresh(self, period: Period) -> Period:
-        """As it stands now. An edit or a purge may have sent it back a step."""
+        """Returns the period as it stands now. An edit or a purge may have sent it back a step."""
         return self._held(self._periods(self._view()), period.id)
 
     def atoms(self, period: Period, role: Role) -> Page:
@@ -275,7 +278,7 @@ class Worker:
         writing.write_intents(store, replace(self._binding, origin=origin), intents, None, advance)
 
     def index(self, period: Period) -> None:
-        """Give its outputs the vectors that a crash or a failing embedder left them without."""
+        """Embed the period's outputs, if a crash or a failing embedder left them without vectors."""
         view = self._view()
         [policy], periods = view.policies, self._periods(view)
         roots = [root for role in (Member.FACT, Member.TOPIC) for root in periods.roots(period.id, role)]
@@ -294,7 +297,10 @@ class Worker:
             return True
 
     def fail(self, period: Period, reason: str, refs: Sequence[str] = ()) -> None:
-        """It stays pending, and a later pass tries afresh. `NotFound` if one of the `refs` in view was purged."""
+        """Record why the step failed, and release the period. It stays pending, and a later pass tries afresh.
+
+        `refs` are what the model saw. If one was purged, this raises `NotFound`, since the reason might quote it.
+        """
         with self._changing(durable=True) as changes:
             held = self._held(changes, period.id)
             self._seqs(changes, refs)

@@ -21,7 +21,7 @@ _log = logging.getLogger("atom_memory")
 
 
 def restore_backup(backup: Target, target: Target, *, replace: bool = False) -> list[str]:
-    """Make the store at `target` hold just what the backup holds, tokens included: all or nothing.
+    """Make the store at `target` hold just what the backup holds, API keys included: all or nothing.
 
     The backup is verified first, and is only read. A store that has been used, or is damaged, needs `replace=True`.
     Other processes may keep a sound store open meanwhile. Returns the policies.

@@ -1,4 +1,4 @@
-"""Cursors: a few numbers, sealed to the query that they continue. They grant nothing."""
+"""Cursors: a few numbers, with a checksum that ties them to the query that they continue. They grant no rights."""
 
 import base64
 import struct

@@ -1,4 +1,4 @@
-"""Files that hold a store's text: private, and either whole or absent."""
+"""Writes exports and backups so that only their owner can read them, and a crash leaves no half-written one."""
 
 import os
 import re

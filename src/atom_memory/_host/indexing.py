@@ -32,14 +32,14 @@ FEW = 8  # texts that any embedder finishes within one lease
 
 Progress = Callable[[int, int], None]
 _LOOK_EVERY = 0.05
-# The process cannot exit in the middle of these.
+# How many texts the catch-up thread embeds at a time. The process cannot exit in the middle of such a batch.
 _CAUGHT_UP_AT_ONCE = 64
 
 
 def embed_claimed(
     store: HostState, space: CheckedEmbedder, policy: LogHead, rows: Sequence[Revision], claims: Claims
 ) -> int:
-    """Of revisions in one span, claimed from the first. Returns how many vectors were saved."""
+    """Embeds revisions of one span, which `claims` holds from the first of them. Returns how many were saved."""
     saved, newly_rejected = 0, {}
     try:
         for part, result in space.of_revisions(rows):
@@ -48,7 +48,7 @@ def embed_claimed(
                     newly_rejected[part[0].ref] = result
                 store.rejected[key] = time.monotonic() + _REJECTED_SECONDS
             else:
-                # In the same transaction, so that a claim adds none to a write.
+                # The claim is released along with the last vectors, so that it costs a write no extra transaction.
                 release = partial(claims.release, first=rows[0].seq) if part[-1] is rows[-1] else None
                 saved += save_vectors(store.db, policy, space, part, result, release)
             store.recovered("embedder")
@@ -78,7 +78,10 @@ def not_lately_rejected(store: HostState, policy: LogHead, seqs: Collection[int]
 def embed_unclaimed(
     store: HostState, space: CheckedEmbedder, policy: LogHead, seqs: list[int], limit: int
 ) -> tuple[int, list[int]]:
-    """Of ascending seqs in one span. Returns how many vectors were saved, and the seqs that are still to be done."""
+    """Claims and embeds up to `limit` of these seqs, which ascend within one span, unless others have claimed them.
+
+    Returns how many vectors were saved, and the seqs that are still to be done.
+    """
     db = store.db
     # Looked at first without the lock, since an indexer that waits for another asks again and again.
     if not (seqs := without_vectors(db, policy, space, seqs)) or first_claimed(db, policy, seqs[0]) <= seqs[0]:
@@ -102,7 +105,7 @@ def _by_span(rows: Iterable[Revision]) -> list[list[Revision]]:
 
 
 def claim_commit(store: HostState, transaction: Transaction, after: LogHead, rows: Sequence[Revision]) -> Claims | None:
-    """Inside the commit's own transaction, so that no other indexer ever sees these revisions unclaimed."""
+    """Claims new revisions for embedding. Call it in their transaction, so no other indexer sees them unclaimed."""
     if store.space is None:
         return None
     claims = Claims(store.db, after)
@@ -219,7 +222,7 @@ def _embed(
 
 
 def update_index(store: HostState, names: Sequence[str], limit: int | None, progress: Progress | None) -> IndexReport:
-    """While it waits, for the model or for another indexer, `progress` is told the same numbers again and again."""
+    """Saves missing segments and vectors. While it waits for the model or an indexer, `progress` is still called."""
     space, report = store.space, progress or (lambda done, total: None)
     if limit != 0:
         # This only starts the downloads. A failure is reported where the model is needed.

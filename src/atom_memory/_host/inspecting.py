@@ -22,7 +22,7 @@ Direction = Literal["both", "in", "out"]
 
 
 class Walk:
-    """Neighbours come in order of distance and then of age, so a page resumes from those two numbers."""
+    """Walks an atom's links. Neighbours come by distance and then by root, so a page resumes from those two numbers."""
 
     def __init__(self, snapshot: Snapshot, direction: Direction, roles: Collection[str] | None) -> None:
         self._snapshot = snapshot

@@ -25,7 +25,7 @@ _MOST_RENEWALS = 120
 
 
 def _machine() -> str:
-    """Containers can share a host name, but then their process numbers come from different namespaces."""
+    """Names this machine with its namespace of process ids, since containers can share a host name."""
     namespace = Path("/proc/self/ns/pid")
     return f"{platform.node()}/{namespace.readlink() if namespace.is_symlink() else ''}"
 
@@ -35,7 +35,10 @@ def new_worker() -> str:
 
 
 def has_died(worker: str) -> bool:
-    """Lets a restarted Writer resume at once. A worker on another machine is only known by its lease running out."""
+    """Whether a worker's process on this machine has ended, so that its work can be taken over at once.
+
+    For a worker on another machine this is always False, and its lease has to run out.
+    """
     _, pid, machine = worker.split(" ", 2)
     if os.name != "posix" or machine != _machine():
         return False

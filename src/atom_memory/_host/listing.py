@@ -78,7 +78,7 @@ def get_atoms(view: View, refs: Sequence[str], version: Literal["observed", "lat
 
 
 def page_of(view: View, found: Sequence[tuple[Snapshot, Revision]]) -> Page:
-    """Exactly these revisions. Stale ones are shown, marked."""
+    """Makes a page of exactly these revisions. Stale ones are included, and marked as stale."""
     shown = []
     for snapshot, rows in _by_snapshot(found).items():
         snapshot.preload_targets(rows)
@@ -106,7 +106,7 @@ def _heads(
     first: int | None,
     count: int,
 ) -> list[tuple[int, int]]:
-    """The next heads, each as the seq that it is listed under and its own.
+    """Returns the next `count` heads, each as a pair: the seq that a cursor would resume from, and its own seq.
 
     Atoms are listed under their roots from `first` upwards or, when newest first, under their heads downwards.
     """

@@ -51,7 +51,7 @@ def purge(store: HostState, binding: Binding, target: str | Sequence[str] | Wher
 
 
 def _matching_roots(store: HostState, policy: LogHead, where: Where) -> set[int]:
-    """An atom goes when any of its revisions matches, retired or not."""
+    """Returns the roots of the atoms to purge: those of which any revision matches, even an earlier or retired one."""
     index = store.indexes.caught_up(policy, vectors=False)
     with index.lock:
         snapshot, columns, seqs = Snapshot(store.db, policy, index.position), index.columns, index.slots.seqs

@@ -171,7 +171,7 @@ def search(view: View, question: SearchRequest, limit: int, cursor: str | None) 
 def _next_page(
     scopes: Sequence[Scope], ranked: Ranked, limit: int, passed: dict[Key, None]
 ) -> tuple[list[tuple[Hit, Revision]], list[Revision], bool]:
-    """The hits, the stale atoms among them, and whether there are more. Adds to `passed`."""
+    """Returns a page of hits, the stale atoms that it skipped, and whether there are more. Adds both to `passed`."""
     found: list[tuple[Hit, Revision]] = []
     stale: list[Revision] = []
     for start in range(0, len(ranked.seq), limit + 1):
@@ -235,7 +235,7 @@ def read(
 
 
 def _pinned(view: View, scopes: Sequence[Scope], pinned: Where | None, exclude: Where | None) -> Ranked:
-    """Newest first."""
+    """Returns the pinned atoms as a ranking without scores, newest first within each policy."""
     parts = [(np.empty(0, np.intp),) * 3]
     for place, scope in enumerate(scopes if pinned is not None else ()):
         allowed = Scope.of(scope.index, scope.snapshot, view.store.calendar, pinned, exclude).allowed

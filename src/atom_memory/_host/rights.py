@@ -96,6 +96,8 @@ class LocalAuthority:
 
 @dataclass(frozen=True)
 class Binding:
+    """What one connection is: its credential, its policies and its actor. Its rights are looked up at every call."""
+
     authority: Authority
     auth: Any
     write_policy: str | None
@@ -118,7 +120,7 @@ class Binding:
         return grant.subject, sorted(names, key=lambda name: (name != self.write_policy, name))
 
     def writing(self, *, reads: bool = False, ingests: bool = False, purges: bool = False) -> tuple[Producer, str]:
-        """The producer and its policy. A change that names existing atoms `reads`."""
+        """Checks the right to write, and returns the producer and policy. Pass `reads` if a change names atoms."""
         grant, policy = self.grant(), self.write_policy
         if policy is None:
             raise AccessDenied("This connection only reads. Connect with `write_policy` to change anything.")
@@ -140,7 +142,11 @@ _REFS_AT_ONCE = 64
 
 @dataclass
 class View:
-    """A draft sets `staged`, which gives its own snapshot of the policy that it changes, and `on_read`."""
+    """The policies that one call reads, as they stood when it began.
+
+    A draft sets `staged`, which gives its own snapshot of the policy that it changes, and `on_read`, which is told what
+    each call showed.
+    """
 
     store: HostState
     subject: str
@@ -202,7 +208,7 @@ class View:
     def held(
         self, indexes: Sequence[PolicyIndex], as_of: datetime | None, positions: Sequence[int] | None
     ) -> Iterator[list[tuple[PolicyIndex, Snapshot]]]:
-        """Holds the indexes still, and gives each with its snapshot. `positions` come from a cursor."""
+        """Locks the indexes, and yields each with its snapshot. `positions` come from a cursor."""
         calendar = self.store.calendar
         time = None if as_of is None else calendar.encode(as_of, "as_of")[0]
         with ExitStack() as locks:

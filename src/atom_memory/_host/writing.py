@@ -142,14 +142,14 @@ def check_messages(store: HostState, messages: Iterable[Any]) -> Iterator[Incomi
 
 
 def _batches(messages: Iterable[Incoming]) -> Iterator[list[Incoming]]:
-    """Bounded, so that a long import neither fills the memory nor keeps other writers waiting."""
+    """Cuts messages into batches, so that a long import neither fills the memory nor keeps other writers waiting."""
     batch: list[Incoming] = []
     # Edits of one message count as one, since each further batch would read all of its revisions again.
     distinct: set[object] = set()
     characters = 0
     for message in messages:
         is_full = len(distinct) >= _MESSAGES_AT_ONCE or characters >= _CHARACTERS_AT_ONCE
-        # Messages that were one under their former id stay together, since that id's tombstone is used only once.
+        # Messages with the same `former_id` share a batch, since the first batch to meet its tombstone removes it.
         if is_full and message.former_id != batch[-1].former_id:
             yield batch
             batch, distinct, characters = [], set(), 0

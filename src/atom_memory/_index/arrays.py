@@ -10,7 +10,7 @@ NONE = -1
 
 
 def grown(array: Array, size: int, fill: int = 0) -> Array:
-    """The array with room for `size` rows and a spare, so that indexing it by NONE gives the fill."""
+    """Returns the array with room for `size` rows and a spare one, so that indexing by NONE (-1) gives `fill`."""
     if size < len(array):
         return array
     larger = np.zeros((size + size // 4 + 8, *array.shape[1:]), array.dtype)
@@ -37,7 +37,7 @@ def run_starts(ordered: Array) -> Array:
 
 
 def distinct(values: Array) -> Array:
-    """Sorted, without repeats. Several times as fast as `np.unique` on short arrays."""
+    """Returns the values sorted and without repeats. Several times as fast as `np.unique` on short arrays."""
     ordered = values.copy()
     ordered.sort()
     result: Array = ordered[run_starts(ordered)]
@@ -67,7 +67,7 @@ class Slots(NamedTuple):
 
     @property
     def seqs(self) -> Array:
-        """By slot."""
+        """The seq of each slot."""
         return self.room[: self.size]
 
     def extended(self, seqs: Array) -> "Slots":
@@ -83,7 +83,7 @@ class Slots(NamedTuple):
         return int(self.seqs.searchsorted(np.int32(position)))
 
     def of(self, seqs: Array | list[int]) -> Array:
-        """NONE for a seq that has no slot."""
+        """Returns the slot of each seq, or NONE for a seq that has none."""
         wanted = np.asarray(seqs, np.int32)
         if not self.size or self.room[self.size - 1] == self.size - 1:
             return np.where(wanted < self.size, wanted, np.int32(NONE))

@@ -1,4 +1,4 @@
-"""The one door to the embedder. Whatever goes wrong behind it comes out as `EmbedderError`."""
+"""Every call to the embedder goes through here, and whatever goes wrong in it comes out as `EmbedderError`."""
 
 import secrets
 from collections.abc import Iterator, Sequence
@@ -39,7 +39,7 @@ class CheckedEmbedder:
         result = self._attempt(rows)
         if isinstance(result, EmbedderError):
             if not is_part or len(rows) == 1:
-                # Only an outage fails a harmless text as well. It is new each time, so that no cache can answer.
+                # If a harmless text fails too, it is an outage, and this raises. The number defeats any cache.
                 self._embed([f"Test {secrets.randbelow(10**9)}"], "document")
             if len(rows) > 1:
                 yield from self.of_revisions(rows[: len(rows) // 2], is_part=True)

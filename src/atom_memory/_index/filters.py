@@ -15,7 +15,7 @@ from .loader import PolicyIndex
 from .segments import NAMED
 
 _SCANS_KEPT = 16
-# Every pair of thread and id is looked up only while one of the two lists is this short.
+# Storage looks up every pair of thread and id, so we ask it only when one of the two lists is this short.
 _LOOKED_UP = 8
 
 
@@ -48,7 +48,7 @@ def matching(
 
 
 def _named(index: PolicyIndex, snapshot: Snapshot, threads: Iterable[str], ids: set[str]) -> Array:
-    """With its thread, storage finds a message without a scan."""
+    """A mask, by slot, of the messages with these ids. Given their threads, storage finds them without a scan."""
     stored = (row for thread in threads for row in snapshot.log.of_messages(thread, ids))
     seqs = [row.seq for row in stored if row.seq < snapshot.position]
     named = np.zeros(index.slots.size + 1, bool)
@@ -62,7 +62,10 @@ def _among(column: Array, codes: list[int]) -> Array:
 
 
 def _scanned(index: PolicyIndex, snapshot: Snapshot, where: Where) -> Array:
-    """The conditions that only storage can answer. Revisions never change, so each is looked at once."""
+    """A mask, by slot, for the conditions that the index has no column for: text, metadata and message id.
+
+    Revisions never change, so the mask is kept in `index.scans`, and a later call scans only what is new.
+    """
     text, ids = where.text or "", where.values("message_id")
     metadata = json.loads(check_metadata(where.metadata or {}) or "{}")
     key = to_json([text, ids, metadata])

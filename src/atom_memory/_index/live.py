@@ -10,7 +10,7 @@ from .arrays import NONE, Array, distinct, grown, run_starts, spans
 
 _EDGE = np.dtype([("slot", np.int32), ("source", np.int32), ("target", np.int32), ("weight", np.float32)])
 _UNSORTED = 2048
-# A hub passes next to nothing along each of its links, so only the latest are worth walking.
+# A hub, an atom with many links, passes on almost no score along each, so only its latest links are walked.
 _WALKED = 512
 
 _STRETCH_GAP = 3 * 3600 * SECOND
@@ -19,16 +19,17 @@ _REMOVED_ONE_BY_ONE = 1000
 
 
 class Graph:
-    """Edges are in order of slot. Which of them hold at a position is for the `Frame` to say.
+    """The links between atoms, as edges in order of slot. The `LiveSet` says which of them hold at a position.
 
     The target of an edge is negative when it was purged before the index was loaded.
     """
 
     def __init__(self) -> None:
         self._edges: Array = np.zeros(1, _EDGE)
-        self._slots: Array = np.zeros(1, np.int32)  # apart, since NumPy copies a record's field to search it
+        self._slots: Array = np.zeros(1, np.int32)  # kept apart, since NumPy copies a record's field to search it
         self.size = 0
-        # Ends 2i and 2i + 1 are edge i's source and target. These hold the ends of the first edges, by root.
+        # Ends 2i and 2i + 1 are edge i's source and target. These two arrays sort the ends by root, for look-ups. The
+        # latest edges are not in them yet, and are scanned.
         self._sorted_roots: Array = np.zeros(0, np.int32)
         self._sorted_ends: Array = np.zeros(0, np.intp)
 
@@ -77,7 +78,10 @@ class Graph:
 
 
 class Conversation:
-    """Arrays by root. A stretch is a run of messages without a long gap, and is named by its first one."""
+    """The order of messages in their threads, as arrays by the slot of each message's root.
+
+    A stretch is a run of messages without a long gap in time, and is named by its first one.
+    """
 
     def __init__(self) -> None:
         self.before: Array = np.full(1, NONE, np.int32)
@@ -112,7 +116,7 @@ class Conversation:
         self.stretch[roots] = known[latest_known]
 
     def remove(self, root: int) -> bool:
-        """False when that has moved the border of a stretch, so that this has to be built again."""
+        """Takes a message out. Returns False if that moves the border of a stretch; then build a new `Conversation`."""
         before, after = int(self.before[root]), int(self.after[root])
         self.after[before], self.before[after] = after, before
         self.before[[root, NONE]] = self.after[[root, NONE]] = self.stretch[root] = NONE
@@ -124,7 +128,7 @@ class Conversation:
         return bool(apart == (self.stretch[after] != self.stretch[before]))
 
     def around(self, roots: Array, reach: int) -> Array:
-        """By distance, direction and root: the messages 1 to `reach` places before and after each, or NONE."""
+        """Returns the messages 1 to `reach` places before and after each, or NONE, by distance, direction and root."""
         near = np.empty((reach, 2, len(roots)), np.intp)
         before = after = roots
         for step in near:
@@ -134,7 +138,7 @@ class Conversation:
 
 
 class LiveSet:
-    """A revision is live when it is its atom's head and not retired. A superseded one is, to lead to its successor."""
+    """The heads at one position that are not retired. A superseded head is live, so that it leads to its successor."""
 
     def __init__(self) -> None:
         self.size = 0  # the slots that it covers
@@ -168,7 +172,10 @@ class LiveSet:
         self.conversation.append(stop, roots, columns["thread"][heads], columns["time"][heads])
 
     def earlier(self, columns: dict[str, Array], graph: Graph, size: int) -> "LiveSet":
-        """A cursor is usually a few new atoms behind, and taking those out of a copy is quicker than starting over."""
+        """Returns the live set as it was when the index had `size` slots.
+
+        A cursor is usually a few new atoms behind, and taking those out of a copy is quicker than starting over.
+        """
         since = np.flatnonzero(columns["present"][size : self.size]) + size
         if len(since) <= _REMOVED_ONE_BY_ONE and (columns["root"][since] >= size).all():
             frame = copy.deepcopy(self)
@@ -180,7 +187,7 @@ class LiveSet:
         return frame
 
     def remove(self, columns: dict[str, Array], graph: Graph, slots: Array) -> bool:
-        """Take out whole atoms, before their columns are cleared. False when the frame has to be built again."""
+        """Take out whole atoms, before their columns are cleared. False when the live set has to be built again."""
         if len(slots) > _REMOVED_ONE_BY_ONE:
             return False
         roots = distinct(columns["root"][slots])

@@ -33,7 +33,8 @@ _MOST_HOLES = 0.25
 def slots_by(committed: Array, time: int, now: int) -> int:
     """How many of these revisions, in the order of the log, had been committed by `time`.
 
-    Each commit says by its own time whether it lies before the cut or after it, and the cut goes where most agree.
+    A wrong clock can leave commit times out of order. Each commit then votes, by its own time, on whether it lies
+    before the cut or after it, and the cut goes where most agree.
     """
     if (committed[1:] >= committed[:-1]).all():
         return int(committed.searchsorted(time, "right"))
@@ -97,7 +98,7 @@ class PolicyIndex:
         return self._size
 
     def follow_purges(self, db: Executor, policy: LogHead) -> bool:
-        """False when this index is to be replaced by a new one."""
+        """Takes newly purged revisions out. Returns False when the index should be loaded anew instead."""
         if self._purges < policy.purges and self.slots.size:
             if (seqs := erased_since(db, policy.id, self._purges)) is None:
                 return False
@@ -118,7 +119,7 @@ class PolicyIndex:
             self._use_serial, self._size = policy.use_serial, None
 
     def _erase(self, slots: Array) -> None:
-        """Postings and edges stay in memory, but count only while their revision is live."""
+        """Clears purged slots. Their postings and edges stay in memory, but only those of live revisions count."""
         self._holes += len(slots)
         authors = distinct(self.columns["author"][slots])
         updated = self.frame.remove(self.columns, self.graph, slots)
@@ -134,7 +135,7 @@ class PolicyIndex:
             self.frame.advance(self.columns, self.graph, self.slots.size)
 
     def _segments_up_to(self, db: Executor, policy: LogHead) -> Iterator[Segment]:
-        """Saved segments where there are any, and the log itself between and after them."""
+        """Yields segments for what is new in the log: the saved ones, and others built from the log for the gaps."""
         log, reached = Log(db, policy.id), self.position
         for start, stop, data in projections.read_segments(db, policy.id, reached, policy.position):
             yield from cut(log.between(reached, start), reached, start)
@@ -165,6 +166,7 @@ class PolicyIndex:
                 self.conditioned.update(segment.columns["root"][slots[kinds == LinkKind.REQUIRED]].tolist())
                 weights = np.array([self._ranking.roles.get(role, 1.0) for role in segment.names])
                 found = self.slots.of(targets)
+                # A purged target has no slot. Each gets its own negative number, so that their edges stay apart.
                 links.append((slots + start, np.where(found == NONE, NONE - targets, found), weights[roles]))
         for name in ("root", "message"):
             self.columns[name][first:stop] = self.slots.of(self.columns[name][first:stop])
@@ -195,7 +197,7 @@ class PolicyIndex:
         self._pending = self._size = None
 
     def lacks_vectors(self) -> bool:
-        """Earlier revisions count, since `as_of` searches them."""
+        """Whether any findable revision has no vector. Earlier revisions count, since `as_of` searches them."""
         if self._pending is None:
             known = slice(self.slots.size)
             wanted = self.columns["present"][known] & standing.are_findable(self.columns, known)
@@ -203,7 +205,7 @@ class PolicyIndex:
         return self._pending
 
     def position_at(self, time: int, now: int) -> int:
-        """Where the log stood at a time."""
+        """Returns the position that the log had at a time."""
         present = np.flatnonzero(self.columns["present"][: self.slots.size])
         count = slots_by(self.columns["committed"][present], time, now)
         return int(self.slots.seqs[present[count]]) if count < len(present) else self.position
@@ -234,7 +236,10 @@ class _Loaded:
 
 
 class Indexes(ForkAware):
-    """The latest stays even when it is larger than the cap. A call that is using an evicted index finishes with it."""
+    """The indexes that a process has loaded. Past `cap` bytes, the least recently used are dropped.
+
+    The one used last always stays, however large. A call that is using a dropped index finishes with it.
+    """
 
     def __init__(self, db: Database, ranking: Ranking, space: CheckedEmbedder | None, cap: int) -> None:
         self._db = db
@@ -269,7 +274,7 @@ class Indexes(ForkAware):
                 size = index.size()
             return size
         finally:
-            # After an error too, since it may be half updated.
+            # Drop the index after an error too, since it may be half updated.
             if size is None:
                 with self._lock:
                     if self._loaded.get(policy.name) is loaded:
@@ -289,7 +294,7 @@ class Indexes(ForkAware):
             return loaded
 
     def after_fork_in_child(self) -> None:
-        """What the parent's other threads had locked may be half updated, and stays locked."""
+        """Drops the indexes that the parent's other threads had locked: they may be half updated, and stay locked."""
         self._lock = threading.Lock()
         for name, loaded in list(self._loaded.items()):
             if loaded.index.lock.acquire(blocking=False):

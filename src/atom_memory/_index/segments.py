@@ -16,7 +16,8 @@ from .._values.errors import StorageError
 from .arrays import NONE, Array
 from .words import Postings, is_first_person, is_stop, terms_of
 
-# A purge rewrites each segment that it touches, and a new process reads the log after the last one.
+# The bytes of log in one segment. It is small, since a purge rewrites each segment that it touches, and a new process
+# tokenises the log after the last one.
 SEGMENT_WEIGHT = 512 << 10
 UNDATED = np.iinfo(np.int32).min
 
@@ -103,7 +104,7 @@ class Segment:
         return cls(start, stop, seqs, columns, np.array(links, np.int32).reshape(-1, 4), list(names), postings)
 
     def without(self, seqs: Array) -> "Segment":
-        """Leaves no trace of these revisions, nor any name or term that only they had."""
+        """Returns a copy with no trace of these revisions, nor any name or term that only they had."""
         kept = ~np.isin(self.seqs, seqs)
         gone = np.flatnonzero(~kept)
         columns = {name: column[kept] for name, column in self.columns.items()}

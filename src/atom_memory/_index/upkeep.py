@@ -21,7 +21,7 @@ SPAN = 512  # revisions that are claimed and embedded together
 
 
 def save_segments(db: Database, policy: LogHead) -> None:
-    """Cover what no saved segment covers, but for a short end of the log."""
+    """Saves segments for the parts of the log that have none. A short end of the log is left for later."""
     log, reached = Log(db, policy.id), 0
     for start, stop in [*projections.segment_spans(db, policy.id), (None, policy.position)]:
         until, least = (stop, SEGMENT_WEIGHT // 2) if start is None else (start, 0)
@@ -36,7 +36,7 @@ def save_segments(db: Database, policy: LogHead) -> None:
 
 
 def save_all_segments(db: Database) -> None:
-    """After a migration has dropped them. Until they are back, every new process would read the whole log."""
+    """Saves every policy's segments after a migration, or each new process would have to read the whole log."""
     for policy in all_policies(db):
         if policy.weight >= SEGMENT_WEIGHT // 2:
             save_segments(db, policy)
@@ -50,7 +50,10 @@ def save_vectors(
     embedded: Array,
     alongside: Callable[[Transaction], None] | None,
 ) -> int:
-    """Of revisions that were read after `policy` was. Returns how many vectors were saved."""
+    """Saves the vectors of these revisions, except any purged meanwhile, and returns how many were saved.
+
+    Read `policy` before `rows`: its count of purges is how a purge in between is noticed.
+    """
     vectors = quantize(embedded)
     seqs = np.array([row.seq for row in rows])
     with db.write(policy.name, durable=False) as transaction:
@@ -110,6 +113,8 @@ def erase(transaction: Transaction, policy: LogHead, seqs: Sequence[int]) -> Non
 
 
 class Pending:
+    """Counts and finds the revisions of one policy that still lack a vector from this embedder."""
+
     def __init__(self, db: Database, policy: LogHead, space: CheckedEmbedder) -> None:
         self._db, self.policy = db, policy
         with db.read() as still:

@@ -26,7 +26,7 @@ _RESCORED = 4
 
 @contextmanager
 def _on_one_core() -> Iterator[None]:
-    """OpenMP's threads spin after each call, and a forked child would wait for them for ever. This is per thread."""
+    """Keeps this thread's faiss calls on one core. OpenMP's threads spin when idle, and hang a forked child."""
     import faiss
 
     before = faiss.omp_get_max_threads()
@@ -54,7 +54,7 @@ class SignScanner:
         self._backlog: list[Array] = []
 
     def note(self, slots: Array) -> None:
-        """These revisions now have vectors. Until the index has them, every scan returns them."""
+        """Notes slots that got vectors. Until the faiss index is rebuilt with them, every scan returns them."""
         self._backlog.append(slots)
         self._end = max(self._end, int(slots.max(initial=-1)) + 1)
 
@@ -138,7 +138,7 @@ def count_filled(block: bytes) -> int:
 
 
 def quantize(vectors: Array) -> Array:
-    """Rows whose `code * scale` has length one."""
+    """Turns vectors into rows of int8 codes with a scale, such that `code * scale` has length one."""
     rows = np.empty(len(vectors), block_type(vectors.shape[1]))
     codes = np.rint(vectors * (127 / np.abs(vectors).max(axis=1, keepdims=True).clip(min=1e-30)))
     rows["code"] = codes
@@ -156,7 +156,7 @@ class Vectors:
         self._scanner = SignScanner(dimensions)
 
     def size(self) -> int:
-        """In bytes. The scanner keeps up to three copies of a vector's signs."""
+        """About how many bytes of memory it takes. The scanner keeps up to three copies of a vector's signs."""
         return self.codes.nbytes * 11 // 8 + self.scales.nbytes
 
     def reserve(self, size: int) -> None:
@@ -164,7 +164,7 @@ class Vectors:
         self.scales = grown(self.scales, size)
 
     def put(self, blocks: Sequence[tuple[int, bytes]], known: Slots) -> None:
-        """Vectors of revisions that have no slot yet are passed over. Their block is read again when they have."""
+        """Takes in saved blocks. A revision with no slot yet is skipped, and its block is read again later."""
         if not blocks:
             return
         data, row_type = b"".join(data for _, data in blocks), block_type(self.dimensions)
@@ -180,7 +180,7 @@ class Vectors:
         self.any = True
 
     def cosines(self, query: Array, slots: Array) -> Array:
-        """NaN where a revision has no vector."""
+        """Returns the cosine of each slot's vector with the query, or NaN where a revision has no vector."""
         products = np.empty(len(slots), np.float32)
         # In chunks that stay in the processor's cache, and below the size at which BLAS wakes its threads.
         for start in range(0, len(slots), _CHUNK):

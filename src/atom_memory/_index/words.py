@@ -62,6 +62,7 @@ _LONGEST = 12
 _NAME_LIKE = re.compile(r"(?<=[^.!?\s] )[A-Z][a-z]{2,15}\b")
 _START = 3
 _MOST_ALIKE = 64
+# `_KINDS` says of each code point whether it is indexed in pairs, alone, or both.
 for _ranges, _kind in ((_PAIRED, _IN_PAIRS), (_IDEOGRAPHS, _IN_PAIRS | _ALONE), (_EMOJI, _ALONE)):
     for _low, _high in _ranges:
         _KINDS[_low : _high + 1] = _kind
@@ -76,7 +77,7 @@ def _term(word: str) -> int:
 
 
 class _WordTerms(dict[str, bytes]):
-    """The packed terms of what stands between two spaces. Splitting and looking up is far quicker than the pattern."""
+    """Caches the terms, as bytes, of each piece of text between spaces. A look-up is far quicker than the regex."""
 
     def __missing__(self, piece: str) -> bytes:
         words = _WORD_OR_END.findall(piece)
@@ -132,7 +133,10 @@ _FIRST_PERSON = terms_of(["i me my we our 私 僕 俺"])[0]
 
 
 class Postings(NamedTuple):
-    """Immutable. The postings of `terms[i]` lie from `bounds[i]` to `bounds[i + 1]`, in order of slot."""
+    """A posting says how often one slot has one term. The arrays hold them term by term, in order of slot.
+
+    Those of `terms[i]` lie from `bounds[i]` to `bounds[i + 1]`.
+    """
 
     terms: Array
     bounds: Array
@@ -141,7 +145,7 @@ class Postings(NamedTuple):
 
     @classmethod
     def build(cls, terms: Array, slots: Array) -> "Postings":
-        """From single occurrences, of which those of one term come in order of slot."""
+        """Builds postings from one pair of term and slot for each occurrence. Each term's slots must ascend."""
         order = terms.argsort(kind="stable")
         terms, slots = terms[order], slots[order]
         firsts = np.flatnonzero(run_starts(terms) | run_starts(slots))
@@ -155,7 +159,7 @@ class Postings(NamedTuple):
 
     @classmethod
     def merge(cls, parts: Sequence["Postings"]) -> "Postings":
-        """The parts cover successive slots."""
+        """Joins postings into one. Each part's slots must come after those of the part before."""
         if len(parts) == 1:
             return parts[0]
         terms = np.concatenate([part.terms for part in parts])
@@ -174,14 +178,17 @@ class Postings(NamedTuple):
         return cls(terms[firsts], np.append(starts[firsts], len(slots)), slots, counts)
 
     def without(self, slots: Array) -> "Postings":
-        """`slots` ascend, and later ones move up. A term that only these revisions had goes too."""
+        """Drops these ascending slots, and any term that only they had. Later slots are renumbered to close gaps."""
         kept = ~np.isin(self.slots, slots)
         moved = (self.slots[kept] - slots.searchsorted(self.slots[kept])).astype(np.int32)
         return self._grouped(self.terms.repeat(np.diff(self.bounds))[kept], moved, self.counts[kept])
 
 
 def extend_runs(runs: Sequence[Postings], parts: Sequence[Postings]) -> list[Postings]:
-    """Keep each run several times the size of the next, so that a query visits few and a write copies little."""
+    """Adds new postings to the runs, which are postings for successive ranges of slots.
+
+    Each run is kept several times the size of the next, so that a query visits few and a write copies little.
+    """
     kept, joining = list(runs), list(parts)
     size = sum(len(part.slots) for part in joining)
     while kept and len(kept[-1].slots) <= _MERGE_RATIO * size:
@@ -212,7 +219,7 @@ def _joined(pieces: list[list[Array]], dtype: type) -> Array:
 
 
 class Authors:
-    """A name is known whole and by its parts, so that "Emi" finds "Emi Tanaka", and 田中 finds 田中恵美."""
+    """Finds authors in a query by whole names or parts: "Emi" finds "Emi Tanaka", and 田中 finds 田中恵美."""
 
     def __init__(self) -> None:
         self.known: set[int] = {0}

@@ -41,7 +41,7 @@ def doomed(log: Log, roots: Iterable[int]) -> list[Revision]:
 
 
 def spanning(log: Log, messages: Sequence[int], text: str) -> Iterator[int]:
-    """Those of these long messages that have ever had the text, even across the cut between two passages."""
+    """Yields the long messages that have ever held the text, even across the cut between two passages."""
     for start in range(0, len(messages), _MESSAGES_AT_ONCE):
         some = messages[start : start + _MESSAGES_AT_ONCE]
         rows = sorted(log.passages(some), key=lambda row: (row.message, row.seq))
@@ -51,7 +51,10 @@ def spanning(log: Log, messages: Sequence[int], text: str) -> Iterator[int]:
 
 
 def _versions(rows: Sequence[Revision]) -> Iterator[str]:
-    """An edit revises passages in order, so a version is whole where the next revision goes back."""
+    """Yields each text that a message has had, given the revisions of its passages in the order of the log.
+
+    An edit revises passages in ascending order, so a new version starts where the passage number stops rising.
+    """
     passages: dict[int, str] = {}
     for row, following in zip_longest(rows, rows[1:]):
         passages[row.part or 0] = row.text
@@ -64,7 +67,7 @@ def is_mirrored(metadata_json: str | None) -> bool:
 
 
 def _name(thread: str, line: str) -> Identity | None:
-    """A code fence, or a line with no letter or digit, says nothing and is never blocked."""
+    """The identity under which a line is blocked. None for a code fence, or a line with no letter or digit."""
     says_something = any(map(str.isalnum, line)) and not _FENCE.fullmatch(line.strip())
     return (thread, "\n" + "".join(line.split())) if says_something else None
 
@@ -74,6 +77,7 @@ def line_names(thread: str, text: str) -> set[Identity]:
 
 
 def blocked_by_purge(log: Log, rows: Sequence[Revision]) -> set[Identity]:
+    """What needs a tombstone when these revisions are purged: the ids of messages, and the lines of mirrored files."""
     messages = [row for row in rows if row.message_id]
     mirrored = {row.seq for row in messages if is_mirrored(row.metadata)}
     names = {(row.thread, row.message_id) for row in messages if row.seq not in mirrored}

@@ -26,6 +26,8 @@ _MOST_INPUTS = 1000
 
 
 class Reach(NamedTuple):
+    """What a set of changes affects. `relations` has the atoms, by role, that gained or lost an incoming link."""
+
     changed: Causes  # replaced, or outdated
     source_changed: Causes  # a replaced source, or generated from one at any remove
     outdated: Causes
@@ -33,7 +35,7 @@ class Reach(NamedTuple):
 
 
 def reach_of(log: Log, changes: Sequence[Revision]) -> Reach:
-    """What these revisions, committed or about to be, do to the revisions that are stored."""
+    """Works out which stored revisions these changes replace or outdate. The changes may be staged or committed."""
     records = Records(log.db, log.policy_id)
     latest = {row.root: row for row in changes if row.root != row.seq}
     history: dict[int, list[int]] = {}
@@ -60,7 +62,7 @@ def reach_of(log: Log, changes: Sequence[Revision]) -> Reach:
 
 
 def _changed_relations(log: Log, changes: Sequence[Revision], history: Mapping[int, list[int]]) -> dict[Watch, int]:
-    """The incoming links that were added or withdrawn, each under its role and under the role that means all."""
+    """The links that these changes add or withdraw. Each is listed under its role and under "", meaning any role."""
     before = {
         row.seq: history[row.root][bisect_left(history[row.root], row.seq) - 1]
         for row in changes
@@ -80,7 +82,7 @@ def _active_links(row: Revision | None) -> set[tuple[int, str]]:
 
 
 def _spread(records: Records, start: Causes, basis: Basis | None) -> Causes:
-    """The outputs of all that saw these revisions under this basis, and so on."""
+    """Finds what was generated from these revisions under this basis, then what was generated from that, and so on."""
     reached: Causes = {}
     frontier = start
     while frontier:
@@ -121,7 +123,7 @@ def digest_payload(payload: object) -> str | None:
 def make_token(
     subject: str, receipts: Iterable[Receipt], basis: Basis, inherit: Iterable[InputToken], payload_digest: str | None
 ) -> InputToken:
-    """Something that was seen twice counts from the first time."""
+    """Joins receipts and earlier tokens into one input token. A revision seen twice keeps its earlier position."""
     policy_ids: set[int] = set()
     inputs: list[tuple[tuple[int, Basis], int]] = []
     watches: list[tuple[Watch, int]] = []
@@ -149,7 +151,7 @@ def make_token(
 
 
 def with_drafted(snapshot: Snapshot, token: InputToken) -> InputToken:
-    """What it saw in a draft joins its inputs, under the seqs that those revisions have in this snapshot."""
+    """Adds the draft revisions that the model saw to the token's inputs, now that the snapshot gives them seqs."""
     inputs = {}
     for ref, basis in token.drafted:
         if (row := snapshot.find(ref)) is None:
@@ -162,13 +164,17 @@ def with_drafted(snapshot: Snapshot, token: InputToken) -> InputToken:
 
 
 def as_historical(token: InputToken) -> InputToken:
-    """The same inputs under an id of their own: issued tokens have even ones."""
+    """A copy of the token whose outputs never go stale when its inputs change, as a correction needs.
+
+    The copy needs its own `InputRecord`, and so its own id. `make_token` gives only even ids, so the next odd one is
+    free.
+    """
     inputs = {(seq, Basis.HISTORICAL): position for (seq, _), position in token.inputs.items()}
     return replace(token, id=token.id | 1, inputs=inputs, watches={})
 
 
 def verify(snapshot: Snapshot, token: InputToken, changing: Collection[int]) -> int | None:
-    """Refuse a token whose inputs have moved. Returns an input that was stale when it was shown, if there is one.
+    """Refuse a token whose inputs have changed. Returns the seq of an input that was stale when shown, if any.
 
     `snapshot` has nothing staged, and `changing` are the atoms that this commit revises.
     """
@@ -178,7 +184,7 @@ def verify(snapshot: Snapshot, token: InputToken, changing: Collection[int]) -> 
             "stored there. Generate from a connection that reads only that policy, and read again if it has "
             "been purged."
         )
-    # The rest are revisions of this very commit, seen in its draft.
+    # Inputs past the snapshot's position belong to this very commit: the model saw them in its draft.
     stored = {key: position for key, position in token.inputs.items() if key[0] < snapshot.position}
     seqs = {seq for seq, _ in stored}
     rows = snapshot.rows(seqs)
@@ -213,7 +219,10 @@ def _moved(cause: str) -> RevisionConflict:
 
 
 def current_inputs(snapshot: Snapshot, stale: Revision) -> list[Revision]:
-    """Empty when nothing is left, or too much for one call. An input that is itself stale gives way to its own."""
+    """The current revisions from which a stale atom can be generated again. A stale input is replaced by its own.
+
+    The list is empty when no input is left, or when there are too many for one call of a model.
+    """
     records = Records(snapshot.log.db, snapshot.policy.id)
     found: dict[int, Revision] = {}
     outdated, expanded = [stale], {stale.seq}

@@ -48,12 +48,12 @@ def is_stale(snapshot: Snapshot, row: Revision) -> bool:
 
 
 def keeps_stale_mark(row: Revision) -> bool:
-    """A new revision of a stale atom stays stale unless it was made with a fresh token."""
+    """Whether a new revision has its predecessor's stale mark, which only a fresh input token clears."""
     return row.stale_at is not None
 
 
 def counts_as_source(row: Revision) -> bool:
-    """What a person wrote or changed. A change to it outdates all that was made from it, and no agent can hide it."""
+    """Whether a person wrote or changed it. Then editing it outdates all made from it, and no agent can hide it."""
     return row.origin == OriginCode.SOURCE or (row.extra_json is not None and "by_hand" in row.extra)
 
 
@@ -67,7 +67,7 @@ def are_listed_as(state: ListedState, columns: Columns, slots: object) -> Any:
 
 
 def current(snapshot: Snapshot, row: Revision | None) -> Revision | None:
-    """Follow a head's successors to the end. None if that is retired or purged; it may be stale."""
+    """Follows a head's successors to the last one, which may be stale. None if that one is retired or purged."""
     passed = []
     while row is not None and row.state == _SUPERSEDED:
         passed.append(row.root)
@@ -173,7 +173,7 @@ class Entry:
         self.key = (self.scope, self.row.seq)
 
     def marks(self, shown: Collection[Key]) -> list[str]:
-        """What a model must know of it, apart from its links. `shown` are the entries of the context."""
+        """The marks that a model sees before its text, apart from links. `shown` are the entries of the context."""
         row, marks = self.row, []
         if self.temporary:
             marks.append("temporary")
@@ -190,13 +190,14 @@ class Entry:
         return marks
 
 
+# A condition is a required link: its target must be shown whenever the atom that has the link is.
 Conditions = tuple[StoredLink, ...]
 
 
 class _Inherited(NamedTuple):
-    """What reaches a revision through its citations, at any remove."""
+    """The corrections and conditions that a revision takes over from what it cites, directly or indirectly."""
 
-    corrected: tuple[int, ...]  # roots, its own included
+    corrected: tuple[int, ...]  # the roots of the corrected atoms, its own included
     conditions: Conditions
 
 
@@ -229,7 +230,7 @@ class Standing:
             self._inherit([row for row in rows if row.cites_json or row.root in self._corrected])
 
     def _inherit(self, rows: list[Revision]) -> None:
-        """A generated atom restates what it cites, so it has the conditions that those have now."""
+        """Notes what these rows inherit. A generated atom restates what it cites, so their conditions apply to it."""
         snapshot, known = self.snapshot, self._inherited
         if not (rows := [row for row in rows if row.seq not in known]):
             return
@@ -243,7 +244,7 @@ class Standing:
                 corrected += behind.corrected
                 if row.origin == OriginCode.SOURCE or not (behind.conditions or cite.root in self._conditioned):
                     continue
-                # An atom takes none from what it replaces, since it may be there to lift them.
+                # A successor inherits no conditions from the atom that it supersedes: its point may be to lift them.
                 if (head := snapshot.head(cite.root)) is not None and successor_of(head) != row.root:
                     conditions += behind.conditions + (() if cite.root == row.root else _required(head))
             known[row.seq] = _Inherited(tuple(dict.fromkeys(corrected)), tuple(dict.fromkeys(conditions)))
@@ -270,7 +271,7 @@ class Standing:
         shown: Mapping[Key, Entry] | None = None,
         give_up: Callable[[Entry, Collection[Entry]], bool] | None = None,
     ) -> list[Entry] | None:
-        """The claim first, then all that goes with it. None when any of that is retired, stale or purged.
+        """The claim, then all that must be shown with it. None when any of that is retired, stale or purged.
 
         A stand-in is `handed` the conditions of the stale atom. With `disputing`, agents' corrections become marks.
         The walk stops at what is `shown` already, which has all that it needs, or when `give_up` says so.
@@ -323,7 +324,7 @@ class Standing:
         return bool(self._corrections) and counts_as_source(claim)
 
     def still_required(self, stale: Revision) -> Conditions:
-        """At their current revisions. A cited source that has been withdrawn is why the atom is stale, and is gone."""
+        """A stale atom's conditions, unpinned. One on a cited source that has since been retired no longer applies."""
         cited = {cite.root for cite in stale.cites}
         links = [link._replace(pinned=None) for link in _required(stale)]
         return tuple(link for link in links if link.root not in cited or self._target(link) is not None)
@@ -353,7 +354,10 @@ class Standing:
         return found
 
     def _made_from(self, row: Revision, handed: Conditions, own: Conditions) -> list[tuple[Revision, Conditions]]:
-        """An atom that cites nothing is taken to rest on all that its model saw, and on the change that outdated it."""
+        """The sources of an atom, each with the conditions to hand to it.
+
+        An atom that cites nothing is taken to rest on all that its model saw, and on the change that outdated it.
+        """
         if row.cites_json:
             sources = list(self.snapshot.rows([cite.seq for cite in row.cites]).values())
         else:

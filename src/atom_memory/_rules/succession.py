@@ -57,7 +57,7 @@ def check_plan(composition: Sequence[Compose] | Compose) -> list[Rule]:
 
 
 def compose(snapshot: Snapshot, top: Revision, plan: Sequence[Rule]) -> Iterator[Reached]:
-    """Each relation and child once, breadth first. A child leads on only to its own children, never to its parents."""
+    """Yields each relation and child of `top` once, breadth first. It never walks from a child to other parents."""
     seen, expanded = {top.root}, {top.root}
     parents = deque([(top, 0)])
     while parents:
@@ -92,7 +92,11 @@ def _relations(snapshot: Snapshot, root: int, roles: set[str]) -> Iterator[Revis
 
 
 def retain(before: Snapshot, old: Revision, plan: Sequence[Rule], until: int, manifest_limit: int | None) -> Any:
-    """The log keeps every revision, so the position is enough. Without snapshots, the result itself is listed."""
+    """What to store with a superseded atom, so that its composition can be shown later as it was.
+
+    The log keeps every revision, so the position is enough. A host with snapshots turned off passes `manifest_limit`,
+    and the members themselves are then listed, in a manifest.
+    """
     retained: dict[str, Any] = {"position": before.position, "plan": plan, "until": until}
     if manifest_limit is not None:
         retained["manifest"] = list(islice(compose(before, old, plan), manifest_limit + 1))
@@ -105,7 +109,7 @@ def retain(before: Snapshot, old: Revision, plan: Sequence[Rule], until: int, ma
 
 
 def retained(now: Snapshot, head: Revision, time: int) -> tuple[Snapshot, Revision, Iterator[Reached]]:
-    """The state before the succession, the atom as it then was, and its composition."""
+    """Returns the snapshot before the atom was superseded, the atom as it then was, and its composition."""
     record = head.extra.get("retained")
     if record is None:
         raise HistoryIncomplete("This atom has not been superseded, so no history was retained. Use `composition`.")

@@ -28,6 +28,7 @@ _AFTERWARDS = 7 * DAY
 _YEAR = 365.2425 * DAY
 _EPOCH = date(1970, 1, 1)
 
+# The two parameters of BM25: how soon repeats of a term stop counting, and how much a text's length counts.
 _K1 = 0.7
 _B = 0.75
 _MOST_LENT = 32
@@ -37,14 +38,17 @@ _SHORT = 120  # bytes
 _WHOLE = 2048
 _WITH_NEIGHBOURS = 4
 _FLOOR_SAMPLE = 64
-# The match of an atom that has nothing for it but being the least similar, or its author or date.
+# The small match that the least similar atom still gets, as does one that matches only by author or date.
 _FAINT = 0.02
 _WIDE = {code: code + 0xFEE0 for code in range(0x21, 0x7F)}
 
 
 @dataclass(frozen=True)
 class Scope:
-    """`allowed` is by slot: live, within `where` and not excluded. The index and the frame need the index's lock."""
+    """What one call may see of one policy. Hold the index's lock to use `index` or `frame`, its live set.
+
+    `allowed` is True for each slot that is live, within `where` and not excluded, and `count` is how many are.
+    """
 
     index: PolicyIndex
     snapshot: Snapshot
@@ -78,7 +82,7 @@ class Scope:
         with self.index.lock:
             roots = self.index.graph.of_revisions(self.slots.of(seqs))["target"]
             heads = self.frame.head.take(roots[roots >= 0], mode="clip")
-        # The frame may have moved on since the snapshot. A head that is older than the snapshot was its head too.
+        # The live set may have moved on since the snapshot. A head that is older than the snapshot was its head too.
         targets = self.slots.seqs[heads[(heads != NONE) & (heads < self.slots.before(self.snapshot.position))]].tolist()
         rows = self.snapshot.rows([*seqs, *targets])
         self.snapshot.know_heads(targets)
@@ -96,7 +100,7 @@ def by_authors(columns: dict[str, Array], slots: Array | slice, authors: set[int
 
 
 def about(index: PolicyIndex, slots: Array, name_terms: Array) -> Array:
-    """A note or a generated fact has no author, and is the named person's when it has that name."""
+    """True for each slot that has no author, such as a note or a generated fact, and mentions a named person."""
     authorless: Array = index.columns["author"][slots] == 0
     if authorless.any():
         mentions = np.zeros(index.slots.size, bool)
@@ -108,7 +112,7 @@ def about(index: PolicyIndex, slots: Array, name_terms: Array) -> Array:
 def in_ranges(
     columns: dict[str, Array], slots: Array | slice, ranges: Sequence[DateRange], calendar: Calendar
 ) -> Array:
-    """By the host's time zone or, without one, by each atom's own offset."""
+    """True for each slot dated in one of the ranges or the week after, in the host's zone or else the atom's own."""
     offsets = columns["utc_offset"][slots]
     dated = offsets != UNDATED
     times = columns["time"][slots]
@@ -148,7 +152,7 @@ class WordScores(NamedTuple):
     ends: Array | None = None  # of each term's part of `touched`
 
     def best(self, count: int, allowed: Array) -> Array:
-        """Best first."""
+        """Returns the allowed slots with the highest scores, best first."""
         if len(self.touched) > len(allowed) // 8:
             slots = np.flatnonzero((self.by_slot[: len(allowed)] > 0) & allowed)
             slots = np.sort(slots[highest(self.by_slot.take(slots), count)])
@@ -229,7 +233,7 @@ class Matches(NamedTuple):
 def find_matches(
     scopes: Sequence[Scope], query: Query, ranking: Ranking, calendar: Calendar, pool: int, depth: int
 ) -> list[Matches]:
-    """Scales are shared, so that the best of an unrelated policy does not rank with the best of the right one."""
+    """Scores each policy's candidates on one scale, so that an unrelated policy's best does not rank too high."""
     words = [_word_scores(scopes, probe, calendar) for probe in query.probes]
     candidates = [
         _candidates(scope, query, authors, [of_probe[place] for of_probe in words], calendar, pool)
@@ -311,7 +315,7 @@ def _cosines(scope: Scope, probe: Probe, slots: Array) -> Array:
 
 
 def _blend(bm25: Array, cosines: Array, ranking: Ranking) -> Array:
-    """From 0 to 1. An atom whose vector is pending is judged by its words alone."""
+    """Blends words and vectors into a match from 0 to 1. An atom whose vector is pending is judged by its words."""
     words: Array = bm25 / max(bm25.max(initial=0), 1e-9)
     unknown = np.isnan(cosines)
     if unknown.all() or not ranking.vectors:

@@ -1,7 +1,7 @@
-"""Finds the periods that a query names, in English or Japanese.
+"""Finds the date ranges that a query names, in English or Japanese.
 
 Weeks start on Monday and seasons are those of the northern hemisphere. "Before May 8" and "since May" name only
-that day or month: an open-ended period would match most of a memory and so single out nothing.
+that day or month: an open-ended range would match most of a memory and so single out nothing.
 """
 
 from __future__ import annotations
@@ -14,7 +14,7 @@ from typing import NamedTuple
 
 
 class DateRange(NamedTuple):
-    """Days from `start` up to but excluding `end`. A `yearly` period is given in 2000 and matches in any year."""
+    """Days from `start` up to but excluding `end`. A `yearly` range is given in 2000 and matches in any year."""
 
     start: date
     end: date
@@ -53,7 +53,7 @@ _OFFSETS = {
     "month": {"先々月": -2, "先月": -1, "今月": 0, "来月": 1},
     "year": {"一昨年": -2, "おととし": -2, "去年": -1, "昨年": -1, "今年": 0, "来年": 1},
 }
-# Which piece of a period, out of how many.
+# Words for a part of a range, keyed by which piece they mean and out of how many.
 _PARTS = {
     (0, 3): "early|beginning|start|上旬|初旬|初め|始め|はじめ|初頭",
     (1, 3): "mid|middle|中旬|半ば|中頃",
@@ -102,7 +102,7 @@ _AFTER_A_DATE = r" ?(?:[^\w ]|$)| (?:\d|(?:and|or|to|at|in|on|for|with|about|did
 
 
 def find_ranges(query: str, today: date) -> list[DateRange]:
-    """Return the periods that an NFKC-normalised query names, in the order named. Impossible dates name nothing."""
+    """Return the ranges that an NFKC-normalised query names, in the order named. Impossible dates name nothing."""
     words = query.encode("ascii", "replace").translate(_WORDS_ONLY)
     english = b"0" in words or not _HINT_WORDS.isdisjoint(words.split())
     japanese = not query.isascii() and _regex(_HINT_JAPANESE).search(query) is not None
@@ -216,7 +216,7 @@ def _range(first: DateRange, last: DateRange) -> list[DateRange]:
 
 
 def _dated(period: DateRange, year: int) -> DateRange:
-    """Move a yearly period into a year."""
+    """Move a yearly range into a year."""
     if not period.yearly or not date.min.year <= year < date.max.year:
         return period
     # Counting from the first of the month turns February 29 into March 1 where it has to.

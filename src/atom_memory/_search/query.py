@@ -90,7 +90,7 @@ def _split_names(text: str, name_spans: Sequence[tuple[int, int]]) -> tuple[str,
 
 
 def _side_probe(texts: Sequence[str], weight: float) -> list[Probe]:
-    """All that accompanies the query is one probe of fixed weight, so no amount of it can drown the query."""
+    """Makes one probe of the context that comes with a query. Its weight is fixed, so it cannot drown the query."""
     texts = [text for text in texts if text.strip()][-16:]
     if not texts or not weight:
         return []

@@ -171,12 +171,12 @@ def _demote_further_passages(messages: Array, score: Array, factor: float) -> No
 
 
 def rows_of(scopes: Sequence[Scope], hits: Sequence[Hit]) -> list[dict[int, Revision]]:
-    """By scope and seq, in one query for each scope."""
+    """Fetches the hits' revisions, in one query for each scope. Returns them by scope, and then by seq."""
     return [scope.fetch([hit.seq for hit in hits if hit.scope == place]) for place, scope in enumerate(scopes)]
 
 
 def resolve(scopes: Sequence[Scope], hits: Sequence[Hit]) -> list[tuple[Hit, Revision]]:
-    """A superseded atom gives way to the end of its chain. What has been purged since the ranking drops out."""
+    """Pairs each hit with its revision, or its last successor if superseded. Hits purged since ranking drop out."""
     rows = rows_of(scopes, hits)
     resolved = []
     for hit in hits:
@@ -188,7 +188,7 @@ def resolve(scopes: Sequence[Scope], hits: Sequence[Hit]) -> list[tuple[Hit, Rev
 
 
 def rerank(scopes: Sequence[Scope], ranked: Ranked, query: str, reranker: Reranker, ranking: Ranking) -> Ranked:
-    """Its verdict is blended in, since it knows nothing of the conversation around a text, nor of dates."""
+    """Adds the reranker's scores to ours. They don't replace ours, since it knows no conversations or dates."""
     hits = ranked.hits(slice(ranking.reranked))
     rows = rows_of(scopes, hits)
     found = {place: row for place, hit in enumerate(hits) if (row := rows[hit.scope].get(hit.seq))}

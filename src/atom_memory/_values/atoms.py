@@ -26,9 +26,9 @@ LABELS = ("author", "author_id", "thread", "thread_name")
 ORIGINS: tuple[Origin, ...] = ("source", "extraction", "organization", "derived", "hypothesis")
 
 
-# The numbers of these three are stored.
+# The numbers of the next three enums are stored in the database, so they must never change.
 class OriginCode(IntEnum):
-    """In the order of `ORIGINS`."""
+    """The stored number of each origin, in the order of `ORIGINS`."""
 
     SOURCE = 0
     EXTRACTION = 1
@@ -56,7 +56,7 @@ def new_uid() -> int:
 
 
 def next_uid(uid: int) -> int:
-    """Atoms of one commit count up from a random start, so that they share index pages."""
+    """The uids of one commit count up from a random start, so that they share pages of the database's index."""
     return (uid + 1) & _UID_MASK
 
 
@@ -65,11 +65,12 @@ def new_tag() -> int:
 
 
 def next_tag(tag: int) -> int:
-    """Never repeats within 2^30 steps. Random tags would collide among the edits of one often edited message."""
+    """The tag of an atom's next revision. It never repeats within 2^30 edits, whereas random tags could collide."""
     return (tag + 0x278DDE6D) & (1 << 30) - 1
 
 
 def format_ref(uid: int, tag: int) -> str:
+    """A ref has two parts: the uid, which names the atom, and the tag, which names one of its revisions."""
     p = _PAIRS
     return (
         f"{p[uid >> 50]}{p[uid >> 40 & 1023]}{p[uid >> 30 & 1023]}{p[uid >> 20 & 1023]}{p[uid >> 10 & 1023]}"
@@ -170,7 +171,7 @@ class Atom:
 class StoredLink(NamedTuple):
     role: str
     root: int
-    pinned: int | None  # the seq of the observed revision
+    pinned: int | None  # the seq of the revision that an observed link is fixed to
     kind: int
 
 
@@ -213,7 +214,7 @@ class Revision(NamedTuple):
     links_json: str | None = None
     cites_json: str | None = None
     extra_json: str | None = None
-    stale_at: int | None = None  # joined from the stale marks
+    stale_at: int | None = None  # the position at which it went stale; read from the table `stale`
 
     @property
     def ref(self) -> str:
@@ -229,7 +230,7 @@ class Revision(NamedTuple):
 
     @property
     def extra(self) -> dict[str, Any]:
-        """What few revisions have.
+        """The fields that only a few revisions have, which share one JSON column.
 
         `successor` and `retained` if superseded, `blob` for a blob, `surplus` for a passage that an edit cut off, and
         `by_hand` where a person changed a generated atom.

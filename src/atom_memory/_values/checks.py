@@ -63,7 +63,7 @@ def check_label(value: object, what: str) -> str:
 
 
 def is_address(name: str) -> bool:
-    """Even a mistyped one must not become a file that is named after its password, nor be repeated in an error."""
+    """Whether it looks like a database URL, even a mistyped one, whose password must reach no file name or error."""
     return re.search(r"://|^postgres(ql)?:|\b(password|dbname)=", name) is not None
 
 

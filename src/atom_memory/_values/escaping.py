@@ -8,7 +8,7 @@ from .checks import to_json
 
 
 def one_line(text: str, limit: int | None = None) -> str:
-    """With any white space as single spaces, and at most `limit` characters long."""
+    """Turns each run of white space into one space, and cuts the text to at most `limit` characters."""
     return clipped(" ".join(text.split()), limit)
 
 
@@ -35,5 +35,5 @@ def quoted_if(notation: re.Pattern[str], name: str, limit: int) -> str:
 
 
 def as_read(text: str) -> str:
-    """Without the differences that a model may overlook: the width of a character, and invisible ones."""
+    """The text as a model may read it: full-width characters become plain ones, and invisible ones are dropped."""
     return "".join(c for c in unicodedata.normalize("NFKC", text) if unicodedata.category(c) not in ("Cf", "Cc"))

@@ -17,7 +17,10 @@ class Basis(IntEnum):
 
 
 class Watch(NamedTuple):
-    """The incoming links of one atom were read, in one role or, with an empty role, in all."""
+    """Records that a model saw the links to an atom, so that adding or withdrawing one makes its output stale.
+
+    An empty `role` stands for all roles.
+    """
 
     root: int
     role: str
@@ -54,7 +57,7 @@ class InputToken:
     payload_digest: str | None = None
     id: int = field(default=0, repr=False)
     policy_ids: frozenset[int] = field(default=frozenset(), repr=False)
-    # Both map to the position of the log when the thing was seen.
+    # `inputs` is keyed by seq and basis. Both mappings give the log's position when the model saw the thing.
     inputs: Mapping[tuple[int, Basis], int] = field(default_factory=dict, repr=False)
     watches: Mapping[Watch, int] = field(default_factory=dict, repr=False)
     drafted: frozenset[tuple[str, Basis]] = field(default=frozenset(), repr=False)

@@ -25,7 +25,8 @@ def chunks_of(text: str, size: int, *, trim: bool) -> Iterator[str]:
     # For each piece the splitter searches all that is left for a break, so it is shown one window at a time.
     start, width = 0, _CHUNKS_IN_A_WINDOW * size
     while start < len(text):
-        # The splitter would look such a run's words up in a dictionary, slowly. Search needs no word boundary there.
+        # In a stretch with no break, the splitter would slowly look words up in a dictionary. Search needs no word
+        # boundary there, so we cut it by length.
         if len(text) - start > size and not _BREAK.search(text, start, start + size):
             yield text[start : (start := start + size)]
             continue
@@ -38,7 +39,7 @@ def chunks_of(text: str, size: int, *, trim: bool) -> Iterator[str]:
 
 
 def passages_of(text: str) -> list[str]:
-    """They join to the whole text, and none is blank unless the text is."""
+    """Cuts a text into passages that join to the whole text again. None is blank, unless the text is."""
     if len(text) <= PASSAGE_CHARACTERS:
         return [text]
     pieces: list[list[str]] = [[]]

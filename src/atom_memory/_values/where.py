@@ -1,4 +1,4 @@
-"""Filters."""
+"""`Where`, the filter that selects atoms, and the stricter check that it gets before a purge."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, fields

@@ -128,7 +128,7 @@ class LinkIntent(NamedTuple):
 
 @dataclass(slots=True)
 class Intent:
-    """`values` has the columns that it mentions. `uid` and `tag` make the ref, which a draft gives out early."""
+    """A checked change. `values` has the columns that it sets. A draft uses `uid` and `tag` to give a ref early."""
 
     op: Literal["create", "revise", "retire", "supersede"]
     id: str | None
@@ -153,7 +153,7 @@ class Intent:
         return [*([self.ref] if self.ref else []), *linked, *(cite.ref for cite in self.cites)]
 
     def digest(self) -> int:
-        """Of the content alone: a fresh token over the same inputs gives the same digest."""
+        """A digest that tells a repeated write from another. A fresh token over the same inputs does not change it."""
         values = {**self.values, "metadata": json.loads(self.values.get("metadata") or "null")}
         cites = [(cite.ref, cite.start, cite.end) for cite in self.cites]
         inputs = self.token and (sorted(self.token.inputs), sorted(self.token.watches), sorted(self.token.drafted))
@@ -206,7 +206,7 @@ class Dated(Protocol):
 
 
 def check_values(content: Dated, limits: Limits, calendar: Calendar) -> dict[str, Any]:
-    """The columns for those of author, time, thread and metadata that are given."""
+    """Checks the labels, time and metadata, and returns a column's value for each that is given."""
     values: dict[str, Any] = {
         name: check_label(value, name) for name in LABELS if (value := getattr(content, name)) is not None
     }

@@ -51,7 +51,7 @@ class Producer(NamedTuple):
 
 
 class Stage:
-    """`base` is the policy before the commit, and `snapshot` the same with the staged revisions."""
+    """The revisions that are about to be committed. `base` is the policy without them, and `snapshot` with them."""
 
     def __init__(self, base: Snapshot, producer: Producer, now: tuple[int, int]) -> None:
         self.base = base
@@ -63,7 +63,7 @@ class Stage:
         self.blocking: set[Identity] = set()
         self.unblocking: set[Identity] = set()
         self.superseding: set[int] = set()
-        self.witnesses: dict[int, InputToken] = {}  # of changes that add no text, and so no lineage
+        self.witnesses: dict[int, InputToken] = {}  # by id: tokens of retires and supersedes, verified but not stored
         self.tokens: dict[int, InputToken] = {}  # by record
         self.outputs: dict[int, list[int]] = {}  # by record
         self._records: dict[int, int] = {}  # by token id
@@ -95,7 +95,7 @@ class Stage:
         return row
 
     def record_for_next(self, token: InputToken) -> int:
-        """All outputs of a token share one record, across commits too. It is named by the first of them."""
+        """Returns the id of the token's `InputRecord`: the seq of its first output, even from an earlier commit."""
         if token.id not in self._records:
             stored = Records(self.base.log.db, self.base.policy.id).of_token(token)
             self._records[token.id] = self.snapshot.end if stored is None else stored
@@ -186,7 +186,7 @@ def _extra(stage: Stage, head: Revision, extra: dict[str, Any]) -> str | None:
 
 
 def _claim(stage: Stage, intent: Intent) -> Revision:
-    """The head that a change replaces."""
+    """Checks that this change may replace the atom's head, and returns that head."""
     seen = stage.snapshot.require(intent.ref)
     head = stage.snapshot.head(seen.root) or seen
     if stage.producer.actor == "agent" and head.origin == OriginCode.SOURCE:
@@ -248,7 +248,7 @@ def _check_succession(snapshot: Snapshot, old: Revision) -> None:
 
 
 def commit(transaction: Transaction, stage: Stage) -> LogHead:
-    """Returns the policy as it stands afterwards."""
+    """Stores the staged revisions, marks what they outdate and tells the followers. Returns the new `LogHead`."""
     base, rows = stage.base, stage.snapshot.staged
     policy = base.policy
     for seq, edited in stage.edits.items():
@@ -302,7 +302,10 @@ def operation_key(subject: str, key: str) -> bytes:
 
 
 def replay(snapshot: Snapshot, key: bytes, digests: Sequence[int]) -> list[Revision] | None:
-    """What was committed under this key before. Each revision holds its own digest, so a purge leaves none."""
+    """Returns what was committed under this idempotency key before, or None if the key is new.
+
+    The digests to compare are stored in the revisions themselves, so that a purge leaves none behind.
+    """
     seqs = snapshot.log.operation(key)
     if seqs is None:
         return None

@@ -19,7 +19,7 @@ from .changes import check_values, digest_of
 from .commit import Stage
 
 REPLY_ROLE = "reply_to"
-# What a passage that an edit adds takes from the first one. Its thread is the message's own.
+# When an edit adds a passage, it takes these fields from the first passage. The thread comes from the message.
 _SHARED = ("time", "utc_offset", "metadata", *(label for label in LABELS if label != "thread"))
 
 
@@ -74,12 +74,12 @@ class Known:
     def __init__(self) -> None:
         self.heads: dict[int, Revision] = {}  # by the passage's number
         self.active: set[int] = set()
-        self.hidden: set[int] = set()  # retired or superseded here, and not by an edit at the source
+        self.hidden: set[int] = set()  # retired or superseded by a caller, and not by an edit at the source
         self.digests: set[int | None] = set()
         self.last_edit: int | None = None
 
     def note(self, row: Revision) -> None:
-        """Takes each passage's revisions in order."""
+        """Takes in one revision of a passage. Each passage's revisions must come in the order of the log."""
         part = row.part or 0
         self.heads[part] = row
         self.digests.add(row.digest)
@@ -146,7 +146,7 @@ def stage_messages(stage: Stage, messages: Sequence[Incoming]) -> Counter[str]:
             if message.links:
                 linking.append((known.heads[0].root, message))
         outcomes[outcome] += 1
-    # Last of all, since an export that runs from new to old has the reply first.
+    # Links are made last, since an export that runs from new to old has a reply before the message that it answers.
     for root, message in linking:
         targets = [(role, stored.get((message.identity[0], id))) for role, id in message.links]
         roots = [(role, target.heads[0].root) for role, target in targets if target]
@@ -157,7 +157,7 @@ def stage_messages(stage: Stage, messages: Sequence[Incoming]) -> Counter[str]:
 
 
 def _stored(stage: Stage, messages: Sequence[Incoming]) -> dict[Identity, Known]:
-    """The messages that these are or link to."""
+    """Fetches what is stored for these messages, and for those that they link to."""
     threads: dict[str, set[str]] = {}
     for message in messages:
         thread, id = message.identity
@@ -186,7 +186,8 @@ def _purged(stage: Stage, messages: Sequence[Incoming]) -> set[Identity]:
         if is_mirrored(message.values.get("metadata")):
             names |= line_names(thread, message.text)
     purged = blocked(snapshot.log.db, snapshot.policy, names)
-    # Format version 1 blocked a place in a mirrored file. The lines that stand there now are blocked in its stead.
+    # Format version 1 blocked part of a mirrored file by its place, which is now its `former_id`. We swap such a
+    # tombstone for one on each line that stands in that place now.
     for message in messages if purged else ():
         thread = message.identity[0]
         if (thread, message.former_id) in purged and is_mirrored(message.values.get("metadata")):
@@ -196,7 +197,7 @@ def _purged(stage: Stage, messages: Sequence[Incoming]) -> set[Identity]:
 
 
 def _unpurged(message: Incoming, known: Known, purged: set[Identity]) -> Incoming | None:
-    """What may be stored of a message."""
+    """Returns the message without its purged lines, or None when none of it may be stored."""
     thread = message.identity[0]
     if message.identity in purged or (thread, message.former_id) in purged:
         return None
@@ -210,7 +211,7 @@ def _unpurged(message: Incoming, known: Known, purged: set[Identity]) -> Incomin
 
 
 def _delete(stage: Stage, message: Incoming, known: Known) -> str:
-    """A deletion that says nothing of its time is the latest word."""
+    """Retires a message that was deleted at its source, unless the deletion is dated before the last edit."""
     edited = message.values.get("edited")
     if not known.active:
         return "retired" if known.hidden else "unchanged"
@@ -254,7 +255,10 @@ def _without_hidden(text: str, known: Known) -> str:
 
 
 def _note_edit(stage: Stage, known: Known, edited: int) -> None:
-    """An edit that changed no text is no revision. Unrecorded, it would seem new at every import, and undo changes."""
+    """Records the time of an edit that changed no text, without a new revision.
+
+    Otherwise the edit would seem new at every import, and would undo any change made here since.
+    """
     known.note(head := known.heads[0]._replace(edited=edited))
     if head.seq < stage.base.position:
         stage.edits[head.seq] = edited
@@ -263,7 +267,10 @@ def _note_edit(stage: Stage, known: Known, edited: int) -> None:
 
 
 def _stage_passages(stage: Stage, message: Incoming, passages: Sequence[str], known: Known) -> None:
-    """The first passage always gets a revision, since it holds the message's digest."""
+    """Stages the passages that are new or changed, and retires those that the message no longer has.
+
+    The first one given gets a revision even if its text is the same, to hold the new digest of the whole message.
+    """
     heads, surplus = known.heads, set(known.active)
     values = {**message.values, "digest": digest_of(message.text) if message.identity[1] else None}
     shared = {name: getattr(heads[0], name) for name in _SHARED} if heads else {"time": stage.now}
