@@ -218,3 +218,17 @@ def test_a_grant_that_may_not_read_cannot_confirm_a_guess(target):
             right, wrong = (blind.ingest([message(guess)], **options) for guess in ("PIN 4417", "PIN 4416"))
             assert right == wrong and right.added == 1
         assert ordered(host.operate("p").list()) == ["PIN 4416"]
+
+
+def test_a_passage_that_was_moved_to_a_thread_is_not_taken_for_that_threads_message(memory):
+    ingest(memory, message(LONG))
+    passage = memory.list().items[1]
+    memory.revise(passage.ref, passage.text, thread="elsewhere")
+    assert ingest(memory, message("Hello.", thread="elsewhere")) == {"added": 1}
+
+
+def test_the_last_line_of_a_shortened_mirrored_message_stays_purged(memory):
+    long, short = (message(text, metadata={"mirrored": True}) for text in (LONG, "First.\nThe secret is 42"))
+    ingest(memory, long, short)
+    memory.purge(am.Where(text="secret"))
+    assert memory.ingest([short]).reasons == {"purged": 1}

@@ -183,7 +183,7 @@ def test_old_commit_records_are_dropped(postgres, url):
 def test_every_key_of_a_policy_starts_with_it(postgres, url):
     am.open(url, embedder=None).close()
     others = "SELECT indexname FROM pg_indexes WHERE schemaname = 'atom_memory' AND indexdef NOT LIKE '%btree (policy%'"
-    assert sorted(postgres.sql(others)) == [("credentials_pkey",), ("policies_name_key",)]
+    assert sorted(postgres.sql(others)) == [("credentials_pkey",), ("log_heads_name_key",)]
 
 
 def test_several_first_starts_at_once_make_one_store(new_database):

@@ -145,3 +145,11 @@ def test_temporary_text_is_made_only_from_what_the_filters_allow(target, filters
         team.human.revise(launch.ref, "Launch is Tuesday.")
         [atom] = team.human.read("summary", depth=0, **filters).items
         assert (atom.text, atom.marks) == ("Launch is Tuesday.", ("temporary", "derived"))
+
+
+def test_a_source_that_stands_in_for_two_atoms_points_to_the_conditions_of_both(team):
+    source = team.human.write("Rides are paid.")
+    for text in ("After ten.", "In town."):
+        team.generate("A digest.", source, links=required(team.human.write(text)))
+    team.human.revise(source.ref, "Taxis are paid.")
+    assert "[1] (condition #2 #3) Taxis are paid." in team.human.read("digest", depth=0).text

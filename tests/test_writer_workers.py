@@ -223,3 +223,14 @@ def test_a_watch_ends_with_its_budget(memory, stop):
     assert next(watch).stopped is None
     memory.ingest([message(1)])
     assert [(report.stopped, report.calls) for report in watch] == [("budget", 3)]
+
+
+def test_a_worker_plans_anew_when_its_policy_is_purged_and_filled_again(memory):
+    memory.ingest([am.Message(f"Old {n}.") for n in range(3)])
+    backlog = memory.backlog(bounds=am.PeriodBounds(max_messages=1))
+    backlog.take()
+    memory.purge_policy()
+    memory.write_batch([am.Create("A note.")] * 3)
+    memory.ingest([am.Message("New.")])
+    assert [atom.text for atom in backlog.atoms(backlog.take(), "messages").items] == ["New."]
+    assert backlog.take() is None

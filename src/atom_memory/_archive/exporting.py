@@ -16,6 +16,7 @@ from .._db.records import InputRecord, Records
 from .._db.tombstones import shortened
 from .._followers import FOLLOWERS, SCHEMA
 from .._followers.follower import SEQ, Allowed, Exported, Follower
+from .._rules.standing import STATE_NAMES
 from .._values.atoms import LABELS, ORIGINS, REF, Origin, Revision, parse_ref
 from .._values.checks import TIMES, check_metadata, check_string, check_text, to_json
 from .._values.inputs import Basis, BasisName, Watch
@@ -29,7 +30,6 @@ Time = Annotated[int, Field(ge=TIMES.start, lt=TIMES.stop)]
 Text = Annotated[str, AfterValidator(lambda text: check_string(text, "A string"))]
 StoredState = Literal["active", "retired", "superseded"]
 KindName = Literal["plain", "required", "corrects"]
-_STATES: tuple[StoredState, ...] = ("active", "retired", "superseded")
 _KINDS: tuple[KindName, ...] = ("plain", "required", "corrects")
 _BASES: tuple[BasisName, ...] = ("current", "sources", "historical")
 
@@ -95,7 +95,7 @@ class RevisionLine(_Labelled):  # type: ignore[valid-type, misc]
             "type": "revision",
             "ref": row.ref,
             "origin": ORIGINS[row.origin],
-            "state": _STATES[row.state],
+            "state": STATE_NAMES[row.state],
             **{name: getattr(row, name) for name in _UNCHANGED},
             "metadata": row.metadata and json.loads(row.metadata),
             "links": [(*link[:3], _KINDS[link.kind]) for link in row.links],
@@ -113,7 +113,7 @@ class RevisionLine(_Labelled):  # type: ignore[valid-type, misc]
             uid=uid,
             tag=tag,
             origin=ORIGINS.index(self.origin),
-            state=_STATES.index(self.state),
+            state=STATE_NAMES.index(self.state),
             metadata=check_metadata(self.metadata),
             links_json=to_json(links) if links else None,
             cites_json=to_json(self.cites) if self.cites else None,

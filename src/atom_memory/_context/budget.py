@@ -127,11 +127,10 @@ class Budget:
 
 
 def _joined(entries: dict[Key, Entry], unit: list[Entry]) -> dict[Key, Entry]:
-    """Adds a unit to `entries`. Of two entries for one revision, the one that needs more, as a stand-in may, wins."""
+    """Adds a unit to `entries`. A source that stands in for stale atoms needs what each of those hands on to it."""
     for entry in unit:
-        known = entries.get(entry.key)
-        if known is None or len(entry.needs) > len(known.needs):
-            entries[entry.key] = entry
+        if (known := entries.setdefault(entry.key, entry)) is not entry and entry.needs:
+            entries[entry.key] = replace(known, needs=list(dict.fromkeys([*known.needs, *entry.needs])))
     return entries
 
 

@@ -52,7 +52,7 @@ class Database(Executor, Protocol):
 
     location: str  # holds no password
     schema: Schema
-    was_migrated: bool  # by this process, when it opened the store
+    is_newly_prepared: bool  # this process created or migrated the store when it opened it
 
     def write(
         self, policy: str = "", *, durable: bool = True, erasing: bool = False

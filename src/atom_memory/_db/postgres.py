@@ -149,7 +149,7 @@ class Postgres(ForkAware):
     """The PostgreSQL back end. It ignores `durable=False`: a lost commit would undo a serial that others have seen."""
 
     def __init__(self, url: str, connections: int, tables: Schema) -> None:
-        self.schema, self.was_migrated = tables, False
+        self.schema, self.is_newly_prepared = tables, False
         parameters, self.location = parse_url(url)
         self._parameters, self._connections = {**parameters, **_CONNECTING}, connections
         self._pools: dict[int, ConnectionPool[Any]] = {}
@@ -181,7 +181,7 @@ class Postgres(ForkAware):
                 if not connection.query("SELECT 1 FROM pg_namespace WHERE nspname = ?", (NAMESPACE,)):
                     connection.query(f"CREATE SCHEMA {NAMESPACE}")
                 connection.query(f"{statements}; UPDATE format SET version = {schema.FORMAT_VERSION}")
-                self.was_migrated = True
+                self.is_newly_prepared = True
             connection.query("COMMIT")
 
     def _preparation(self, connection: Connection) -> str:

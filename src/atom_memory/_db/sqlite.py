@@ -139,7 +139,7 @@ class SQLite:
     """A file in write-ahead mode behind a pool of connections, or one connection to memory."""
 
     def __init__(self, target: str, tables: Schema) -> None:
-        self.schema, self.was_migrated = tables, False
+        self.schema, self.is_newly_prepared = tables, False
         self.location = target if target == MEMORY else _create_private(Path(target))
         self._pool = Pool(self.location)
         self._has_written = target == MEMORY
@@ -156,7 +156,7 @@ class SQLite:
             with self._transaction(durable=True) as transaction:
                 if statements := self._preparation(transaction):
                     transaction.query(f"{statements}; PRAGMA user_version={schema.FORMAT_VERSION}")
-                    self.was_migrated = True
+                    self.is_newly_prepared = True
             # Checkpoint, so that the file itself has a stamp to match write-ahead logs against (see `sqlite_stamp`).
             self._has_written = self._truncate_log(wait=False)
         with self._connection() as connection:

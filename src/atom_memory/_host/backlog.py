@@ -47,7 +47,7 @@ from .state import HostState
 
 def _active_heads(scope: Scope, roots: Array) -> Array:
     """Takes the slots of roots, and returns the slots of those atoms' heads that are active and allowed."""
-    heads = scope.frame.head[roots]
+    heads = scope.live_set.head[roots]
     active: Array = heads[scope.allowed[heads] & standing.are_listed_as("active", scope.index.columns, heads)]
     return active
 
@@ -56,7 +56,7 @@ def _uncovered(scope: Scope, queue: Queue) -> Array:
     """The slots of the messages that are in no period."""
     start = queue.watermark()
     first, columns = scope.slots.before(start), scope.index.columns
-    slots = np.arange(first, max(first, scope.frame.size))
+    slots = np.arange(first, max(first, scope.live_set.size))
     wanted = columns["ingested"][slots] & (columns["root"][slots] == slots)
     covered = scope.slots.of(queue.covered_since(start)) - first
     wanted[covered[(covered >= 0) & (covered < len(slots))]] = False
@@ -120,6 +120,7 @@ class Worker:
         self._worker = new_worker()
         self._taken: set[int] = set()
         self._cut: deque[list[int]] | None = None
+        self._cut_in: int | None = None  # the id that the policy had then
 
     def _view(self) -> View:
         return View.of(self._store, self._binding.writing(reads=True)[0].subject, [self.policy])
@@ -185,7 +186,9 @@ class Worker:
         """Lease the next period: first those that were begun or queued again, then new ones."""
         view = self._view()
         periods = self._periods(view)
-        if self._cut is None:
+        # After `purge_policy`, the planned periods' seqs would name other revisions.
+        if self._cut is None or self._cut_in != periods.policy_id:
+            self._cut_in, self._taken = periods.policy_id, set()
             if retry_failed:
                 self._dissolve_oversized(view)
             self._cut = deque(self._cut_uncovered(view))
@@ -199,7 +202,8 @@ class Worker:
                         return self._lease_period(changes, queued.id)
         while self._cut:
             with self._changing() as changes:
-                if roots := changes.free_among(self._cut.popleft()):
+                planned = self._cut.popleft()
+                if changes.policy_id == self._cut_in and (roots := changes.free_among(planned)):
                     period = changes.create(roots)
                     changes.raise_watermark(Snapshot(changes.db, lock_policy(changes.db, self.policy)))
                     return self._lease_period(changes, period)

@@ -66,7 +66,7 @@ class MemoryHost:
         chosen = _default_embedder() if embedder == "default" else embedder
         space = None if chosen is None else CheckedEmbedder(chosen)
         db = open_database(target, limits.connections, SCHEMA)
-        if db.was_migrated:
+        if db.is_newly_prepared:
             upkeep.save_all_segments(db)
         self._store = HostState(
             db,

@@ -261,7 +261,9 @@ def status_of(store: HostState, policy: LogHead) -> Status:
     index = store.indexes.caught_up(policy, vectors=False)
     with index.lock:
         position, size = index.position, index.slots.size
-        atoms = np.count_nonzero(index.frame.live[:size] & standing.are_listed_as("active", index.columns, slice(size)))
+        atoms = np.count_nonzero(
+            index.live_set.live[:size] & standing.are_listed_as("active", index.columns, slice(size))
+        )
         revisions = np.count_nonzero(index.columns["present"][:size])
     pending = 0 if store.space is None else Pending(store.db, policy, store.space).count
     stale = len(Records(store.db, policy.id).stale_heads(position))

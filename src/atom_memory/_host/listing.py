@@ -110,18 +110,18 @@ def _heads(
 
     Atoms are listed under their roots from `first` upwards or, when newest first, under their heads downwards.
     """
-    frame, columns, seqs = index.frame_at(snapshot.end), index.columns, index.slots.seqs
+    live_set, columns, seqs = index.live_set_at(snapshot.end), index.columns, index.slots.seqs
     if newest_first:
-        ahead = range(frame.size if first is None else min(index.slots.before(first + 1), frame.size))[::-1]
+        ahead = range(live_set.size if first is None else min(index.slots.before(first + 1), live_set.size))[::-1]
     else:
-        ahead = range(index.slots.before(first or 0), frame.size)
+        ahead = range(index.slots.before(first or 0), live_set.size)
     found: list[tuple[int, int]] = []
     # Looks at ever longer stretches, so that a page costs what it passes over and not the whole policy.
     length = 4 * count
     while ahead and len(found) < count:
         places = np.arange(ahead.start, ahead.start + ahead.step * min(length, len(ahead)), ahead.step)
         ahead, length = ahead[length:], length * 8
-        heads = frame.head[columns["root"][places] if newest_first else places]
+        heads = live_set.head[columns["root"][places] if newest_first else places]
         kept = (heads == places if newest_first else heads != NONE) & standing.are_listed_as(state, columns, heads)
         places, heads = places[kept], heads[kept]
         kept = matching(index, snapshot, where or Where(), view.store.calendar, heads)

@@ -146,19 +146,19 @@ def _batches(messages: Iterable[Incoming]) -> Iterator[list[Incoming]]:
     batch: list[Incoming] = []
     # Edits of one message count as one, since each further batch would read all of its revisions again.
     distinct: set[object] = set()
-    characters = 0
+    characters, is_full = 0, False
     for message in messages:
-        is_full = len(distinct) >= _MESSAGES_AT_ONCE or characters >= _CHARACTERS_AT_ONCE
-        # Messages with the same `former_id` share a batch, since the first batch to meet its tombstone removes it.
         if is_full and message.former_id != batch[-1].former_id:
             yield batch
             batch, distinct, characters = [], set(), 0
         batch.append(with_passages(message))
         distinct.add(message.identity if message.identity[1] else len(batch))
         characters += max(len(message.text), _LEAST_CHARACTERS)
-        if not message.former_id and (len(distinct) >= _MESSAGES_AT_ONCE or characters >= _CHARACTERS_AT_ONCE):
+        is_full = len(distinct) >= _MESSAGES_AT_ONCE or characters >= _CHARACTERS_AT_ONCE
+        # A full batch waits for further messages with the same `former_id`, since it uses that id's tombstone up.
+        if is_full and not message.former_id:
             yield batch
-            batch, distinct, characters = [], set(), 0
+            batch, distinct, characters, is_full = [], set(), 0, False
     if batch:
         yield batch
 

@@ -178,13 +178,13 @@ class LiveSet:
         """
         since = np.flatnonzero(columns["present"][size : self.size]) + size
         if len(since) <= _REMOVED_ONE_BY_ONE and (columns["root"][since] >= size).all():
-            frame = copy.deepcopy(self)
-            frame.size = size
-            if frame.remove(columns, graph, since):
-                return frame
-        frame = LiveSet()
-        frame.advance(columns, graph, size)
-        return frame
+            live_set = copy.deepcopy(self)
+            live_set.size = size
+            if live_set.remove(columns, graph, since):
+                return live_set
+        live_set = LiveSet()
+        live_set.advance(columns, graph, size)
+        return live_set
 
     def remove(self, columns: dict[str, Array], graph: Graph, slots: Array) -> bool:
         """Take out whole atoms, before their columns are cleared. False when the live set has to be built again."""

@@ -70,7 +70,7 @@ class PolicyIndex:
         self.graph = Graph()
         self.corrected: set[int] = set()  # the roots, as seqs, that have ever had a correction
         self.conditioned: set[int] = set()  # and those that have ever had a required link
-        self.frame = LiveSet()
+        self.live_set = LiveSet()
         self.vectors: Vectors | None = None
         self.scans: dict[str, Array] = {}
         self.use: dict[str, dict[int, Level]] = {}  # by subject, and root as a seq
@@ -122,7 +122,7 @@ class PolicyIndex:
         """Clears purged slots. Their postings and edges stay in memory, but only those of live revisions count."""
         self._holes += len(slots)
         authors = distinct(self.columns["author"][slots])
-        updated = self.frame.remove(self.columns, self.graph, slots)
+        updated = self.live_set.remove(self.columns, self.graph, slots)
         for column in self.columns.values():
             column[slots] = 0
         if len(authors) > 8 or not all((self.columns["author"] == author).any() for author in authors):
@@ -131,8 +131,8 @@ class PolicyIndex:
                 self.authors.add(names[code], code)
         self._past, self._pending = LiveSet(), None
         if not updated:
-            self.frame = LiveSet()
-            self.frame.advance(self.columns, self.graph, self.slots.size)
+            self.live_set = LiveSet()
+            self.live_set.advance(self.columns, self.graph, self.slots.size)
 
     def _segments_up_to(self, db: Executor, policy: LogHead) -> Iterator[Segment]:
         """Yields segments for what is new in the log: the saved ones, and others built from the log for the gaps."""
@@ -176,7 +176,7 @@ class PolicyIndex:
             slots, targets, weights = map(np.concatenate, zip(*links, strict=True))
             self.graph.append(slots, self.columns["root"][slots], targets, weights)
         self.runs = extend_runs(self.runs, [segment.postings for segment in segments])
-        self.frame.advance(self.columns, self.graph, stop)
+        self.live_set.advance(self.columns, self.graph, stop)
         self._pending = self._size = None
         if self.vectors is not None:
             self.vectors.reserve(stop)
@@ -210,12 +210,12 @@ class PolicyIndex:
         count = slots_by(self.columns["committed"][present], time, now)
         return int(self.slots.seqs[present[count]]) if count < len(present) else self.position
 
-    def frame_at(self, position: int) -> LiveSet:
+    def live_set_at(self, position: int) -> LiveSet:
         size = self.slots.before(position)
         if size == self.slots.size:
-            return self.frame
+            return self.live_set
         if size != self._past.size:
-            self._past = self.frame.earlier(self.columns, self.graph, size)
+            self._past = self.live_set.earlier(self.columns, self.graph, size)
         return self._past
 
     def with_staged(self, rows: Sequence[Revision]) -> "PolicyIndex":

@@ -89,7 +89,7 @@ class Segment:
             "ingested": [part is not None for part in of["part"]],
             "asks": ["?" in text or "？" in text for text in of["text"]],
             "personal": np.bincount(places[is_first_person(terms)], minlength=len(rows)) > 0,
-            "message": [row.root if row.message is None else row.message for row in rows],
+            "message": [row.message_root for row in rows],
             "length": np.bincount(places[~is_stop(terms)], minlength=len(rows)).clip(max=0xFFFF),
             "size": [len(text.encode()) for text in of["text"]],
         }

@@ -57,7 +57,7 @@ def _versions(rows: Sequence[Revision]) -> Iterator[str]:
     """
     passages: dict[int, str] = {}
     for row, following in zip_longest(rows, rows[1:]):
-        passages[row.part or 0] = row.text
+        passages[row.part or 0] = "" if "surplus" in row.extra else row.text
         if following is None or (following.part or 0) <= (row.part or 0):
             yield "".join(passages[part] for part in sorted(passages))
 
@@ -82,15 +82,11 @@ def blocked_by_purge(log: Log, rows: Sequence[Revision]) -> set[Identity]:
     mirrored = {row.seq for row in messages if is_mirrored(row.metadata)}
     names = {(row.thread, row.message_id) for row in messages if row.seq not in mirrored}
     # The cut between two passages may split a line, so each version of a message is put together first.
-    texts = sorted(log.rows(mirrored) if mirrored else (), key=lambda row: (_message_of(row), row.seq))
-    for _, group in groupby(texts, _message_of):
+    texts = sorted(log.rows(mirrored) if mirrored else (), key=lambda row: (row.message_root, row.seq))
+    for _, group in groupby(texts, lambda row: row.message_root):
         revisions = list(group)
         names.update(*(line_names(revisions[0].thread, version) for version in _versions(revisions)))
     return names
-
-
-def _message_of(row: Revision) -> int:
-    return row.root if row.message is None else row.message
 
 
 def without_lines(thread: str, text: str, metadata_json: str, blocked: Container[Identity | None]) -> str:

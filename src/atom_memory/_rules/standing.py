@@ -20,7 +20,7 @@ Columns = Mapping[str, Any]  # an index's arrays
 
 # Plain numbers, which Python and NumPy compare more quickly.
 _ACTIVE, _RETIRED, _SUPERSEDED = map(int, State)
-_NAMES: tuple[StateName, ...] = ("active", "retired", "superseded")
+STATE_NAMES: tuple[StateName, ...] = ("active", "retired", "superseded")
 LISTED = {"active": _ACTIVE, "stale": _ACTIVE, "retired": _RETIRED, "superseded": _SUPERSEDED}
 _MOST_STAND_INS = 1000
 
@@ -103,7 +103,7 @@ def present(
         extra = row.extra
         successor = _ref(snapshot.head(extra["successor"])) if "successor" in extra else None
         media_type = extra["blob"][0] if "blob" in extra else None
-    state = "temporary" if temporary else "stale" if is_stale(snapshot, row) else _NAMES[row.state]
+    state = "temporary" if temporary else "stale" if is_stale(snapshot, row) else STATE_NAMES[row.state]
     origin = ORIGINS[row.origin]
     return Atom(
         row.ref,
@@ -304,7 +304,7 @@ class Standing:
         self.snapshot.heads([link.root for link in conditions])
         needed: list[tuple[str | None, Revision | None]] = [(link.role, self._target(link)) for link in conditions]
         disputes = entry.disputes = []
-        for correction in (correction for root in behind.corrected for correction in self._corrections[root]):
+        for correction in (correction for root in behind.corrected for correction in self._corrections.get(root, ())):
             if (row := current(self.snapshot, correction)) is None:
                 continue
             if disputing and not (counts_as_source(correction) and counts_as_source(row)):

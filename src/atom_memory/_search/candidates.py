@@ -52,7 +52,7 @@ class Scope:
 
     index: PolicyIndex
     snapshot: Snapshot
-    frame: LiveSet
+    live_set: LiveSet
     allowed: Array
     count: int
     slots: Slots
@@ -61,15 +61,15 @@ class Scope:
     def of(
         cls, index: PolicyIndex, snapshot: Snapshot, calendar: Calendar, where: Where | None, exclude: Where | None
     ) -> "Scope":
-        frame = index.frame_at(snapshot.end)
+        live_set = index.live_set_at(snapshot.end)
         # One spare False at the end answers for the NONE of a missing atom.
-        allowed = frame.live[: frame.size + 1].copy()
+        allowed = live_set.live[: live_set.size + 1].copy()
         if where is not None:
             allowed[:-1] &= matching(index, snapshot, where, calendar)
         if exclude is not None and not exclude.empty:
             allowed[:-1] &= ~matching(index, snapshot, exclude, calendar)
-        count = frame.count if where is None and exclude is None else int(np.count_nonzero(allowed))
-        return cls(index, snapshot, frame, allowed, count, index.slots)
+        count = live_set.count if where is None and exclude is None else int(np.count_nonzero(allowed))
+        return cls(index, snapshot, live_set, allowed, count, index.slots)
 
     def allows(self, row: Revision) -> bool:
         slot = self.slots.before(row.seq)
@@ -81,7 +81,7 @@ class Scope:
             return self.snapshot.rows(seqs)
         with self.index.lock:
             roots = self.index.graph.of_revisions(self.slots.of(seqs))["target"]
-            heads = self.frame.head.take(roots[roots >= 0], mode="clip")
+            heads = self.live_set.head.take(roots[roots >= 0], mode="clip")
         # The live set may have moved on since the snapshot. A head that is older than the snapshot was its head too.
         targets = self.slots.seqs[heads[(heads != NONE) & (heads < self.slots.before(self.snapshot.position))]].tolist()
         rows = self.snapshot.rows([*seqs, *targets])
@@ -165,8 +165,8 @@ class WordScores(NamedTuple):
 
 def score_words(scopes: Sequence[Scope], probe: Probe) -> list[WordScores]:
     found = [look_up(scope.index.runs, probe.terms) for scope in scopes]
-    population = sum(scope.frame.count for scope in scopes)
-    mean_length = max(sum(scope.frame.total_length for scope in scopes) / max(population, 1), 1.0)
+    population = sum(scope.live_set.count for scope in scopes)
+    mean_length = max(sum(scope.live_set.total_length for scope in scopes) / max(population, 1), 1.0)
     frequency = sum(_live_sizes(scope, slots, sizes) for scope, (slots, _, sizes) in zip(scopes, found, strict=True))
     rarity = np.log1p((population - frequency + 0.5) / (frequency + 0.5))
     weights = (rarity * probe.term_weights * (_K1 + 1)).astype(np.float32)
@@ -198,7 +198,7 @@ def borrowed(scope: Scope, words: WordScores, slots: Array, share: float) -> Arr
     """
     if words.gains is None or words.ends is None or not len(words.touched) or not len(slots):
         return np.zeros(len(slots), np.float32)
-    near = scope.frame.head.take(scope.frame.conversation.around(scope.roots(slots), 2))
+    near = scope.live_set.head.take(scope.live_set.conversation.around(scope.roots(slots), 2))
     # Each revision in play gets a column, and column 0 stays empty for the rest.
     playing = np.concatenate([slots, near.ravel()])
     column_of = np.zeros(len(words.by_slot), np.min_scalar_type(len(playing)))
@@ -218,9 +218,9 @@ def borrowed(scope: Scope, words: WordScores, slots: Array, share: float) -> Arr
 
 
 def _live_sizes(scope: Scope, slots: Array, sizes: Array) -> Array:
-    if scope.frame.count == scope.index.slots.size:
+    if scope.live_set.count == scope.index.slots.size:
         return sizes
-    live = scope.frame.live.take(slots, mode="clip")
+    live = scope.live_set.live.take(slots, mode="clip")
     return np.array([np.count_nonzero(live[start:stop]) for start, stop in pairwise([0, *sizes.cumsum().tolist()])])
 
 
@@ -295,7 +295,7 @@ def _candidates(
         lists += _best(scope, query.probes[0], words[0], asked, len(slots), pool)
         extra.append(slots[-pool:])
     leading = scope.roots(np.concatenate([best[: pool // _WITH_NEIGHBOURS] for best in lists]))
-    neighbours = scope.frame.head[scope.frame.conversation.around(leading, 2).ravel()]
+    neighbours = scope.live_set.head[scope.live_set.conversation.around(leading, 2).ravel()]
     slots = distinct(np.concatenate([*lists, *extra, neighbours]))
     allowed: Array = slots[scope.allowed[slots]]
     return allowed

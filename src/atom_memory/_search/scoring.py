@@ -96,9 +96,9 @@ def rank(
 
 def _from_conversation(scope: Scope, slots: Array, own: Array, ranking: Ranking) -> Array:
     """An answer rarely repeats the words of its question, so neighbours share in a match."""
-    conversation, roots = scope.frame.conversation, scope.roots(slots)
+    conversation, roots = scope.live_set.conversation, scope.roots(slots)
     columns, near = scope.index.columns, conversation.around(roots, _REACH)
-    heads = scope.frame.head.take(near)
+    heads = scope.live_set.head.take(near)
     by_root = np.zeros(len(scope.allowed), np.float32)
     by_root[roots] = own
     passed = by_root.take(near)
@@ -123,7 +123,7 @@ def _with_linked(
     scope: Scope, slots: Array, own: Array, score: Array, ranking: Ranking, depth: int
 ) -> tuple[Array, Array]:
     """Add what arrives along links. The atoms that only links reach come after the others."""
-    frame = scope.frame
+    live_set = scope.live_set
     roots = scope.roots(slots)
     received = np.zeros(len(scope.allowed), np.float32)
     reached = [roots[:0]]
@@ -136,10 +136,12 @@ def _with_linked(
         strongest = strongest[sending[strongest].argsort()]
         sending, amounts = sending[strongest], amounts[strongest]
         edges, near, far = scope.index.graph.touching(sending)
-        holds = frame.live.take(edges["slot"], mode="clip") & frame.live[frame.head.take(far, mode="clip")]
+        holds = live_set.live.take(edges["slot"], mode="clip") & live_set.live[live_set.head.take(far, mode="clip")]
         holds &= far >= 0
         near, far = near[holds], far[holds]
-        share = ranking.links * edges["weight"][holds] / np.sqrt(frame.degree[near].astype(float) * frame.degree[far])
+        share = (
+            ranking.links * edges["weight"][holds] / np.sqrt(live_set.degree[near].astype(float) * live_set.degree[far])
+        )
         passed = amounts[sending.searchsorted(near)] * share
         sending = distinct(far)
         amounts = np.bincount(sending.searchsorted(far), passed, len(sending)).clip(max=_MOST_RECEIVED)
@@ -147,10 +149,10 @@ def _with_linked(
         reached.append(sending)
 
     new = np.setdiff1d(np.concatenate(reached), roots)
-    new = new[scope.allowed[frame.head[new]]]
+    new = new[scope.allowed[live_set.head[new]]]
     score = np.concatenate([score, np.zeros(len(new), np.float32)])
     score += received[np.concatenate([roots, new])].clip(max=_MOST_RECEIVED * own.max(initial=0))
-    return np.concatenate([slots, frame.head[new]]), score
+    return np.concatenate([slots, live_set.head[new]]), score
 
 
 def _all_cosines(scope: Scope, query: Query, slots: Array, known: Array) -> Array:

@@ -221,6 +221,11 @@ class Revision(NamedTuple):
         return format_ref(self.uid, self.tag)
 
     @property
+    def message_root(self) -> int:
+        """The root of its message's first passage, which is its own unless the message is long."""
+        return self.root if self.message is None else self.message
+
+    @property
     def links(self) -> list[StoredLink]:
         return [StoredLink(*link) for link in json.loads(self.links_json)] if self.links_json else []
 

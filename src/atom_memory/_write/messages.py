@@ -174,7 +174,8 @@ def _stored(stage: Stage, messages: Sequence[Incoming]) -> dict[Identity, Known]
         for last in list(known.heads.values()):
             if heads.get(last.root, last).seq != last.seq:
                 known.note(heads[last.root])
-    return dict(stored)
+    # A later passage that was moved here by hand is not the message of this thread.
+    return {identity: known for identity, known in stored.items() if 0 in known.heads}
 
 
 def _purged(stage: Stage, messages: Sequence[Incoming]) -> set[Identity]:
