@@ -2,6 +2,7 @@
 
 import operator
 from collections.abc import Callable, Collection, Mapping
+from dataclasses import replace
 from typing import Self
 
 from .._rules.standing import Entry, Key

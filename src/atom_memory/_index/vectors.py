@@ -91,9 +91,9 @@ class SignScanner:
         wanted = wanted[: self._boundary]
         asked = 2 * count * self._boundary // max(int(np.count_nonzero(wanted)), 1)
         while True:
-            seqs = self._index.search(query, min(asked, self._boundary))[1][0]
-            seqs = seqs[(seqs >= 0) & (seqs < len(wanted))]
-            passing: Array = seqs[wanted[seqs]][:count]
+            slots = self._index.search(query, min(asked, self._boundary))[1][0]
+            slots = slots[(slots >= 0) & (slots < len(wanted))]
+            passing: Array = slots[wanted[slots]][:count]
             if len(passing) == count or asked >= self._boundary:
                 return passing
             asked *= 4

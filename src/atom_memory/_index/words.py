@@ -46,7 +46,11 @@ _END = 0
 _KNOWN_WORDS = 200_000
 _LONGEST_KNOWN = 24
 
+# Says of each code point whether it is indexed in pairs, alone, or both.
 _KINDS = np.zeros(0x110000, np.uint8)
+for _ranges, _kind in ((_PAIRED, _IN_PAIRS), (_IDEOGRAPHS, _IN_PAIRS | _ALONE), (_EMOJI, _ALONE)):
+    for _low, _high in _ranges:
+        _KINDS[_low : _high + 1] = _kind
 
 _stem = Stemmer.Stemmer("english", 0).stemWord
 
@@ -62,10 +66,6 @@ _LONGEST = 12
 _NAME_LIKE = re.compile(r"(?<=[^.!?\s] )[A-Z][a-z]{2,15}\b")
 _START = 3
 _MOST_ALIKE = 64
-# `_KINDS` says of each code point whether it is indexed in pairs, alone, or both.
-for _ranges, _kind in ((_PAIRED, _IN_PAIRS), (_IDEOGRAPHS, _IN_PAIRS | _ALONE), (_EMOJI, _ALONE)):
-    for _low, _high in _ranges:
-        _KINDS[_low : _high + 1] = _kind
 
 
 def _term(word: str) -> int:

@@ -1,5 +1,6 @@
 """The `atom-memory` command. Its subcommands are grouped into modules by topic, and registered here."""
 
+import gc
 import io
 import sys
 from collections.abc import Sequence
@@ -45,6 +46,10 @@ def cli() -> None:
 
 
 def main(arguments: Sequence[str] | None = None) -> NoReturn:
+    if arguments is None:
+        # Loading the servers' libraries makes many lasting objects, which each collection would go through again.
+        gc.freeze()
+        gc.set_threshold(50_000)
     terminal.use_utf8()
     with signals.ending_cleanly(owns_process=arguments is None), terminal.showing_warnings():
         sys.exit(_run(arguments))
