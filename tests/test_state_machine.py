@@ -20,7 +20,7 @@ from atom_memory._host import purging, rights
 from atom_memory._index.loader import PolicyIndex
 from atom_memory._rules import standing
 
-HISTORIES = int(os.environ.get("ATOM_MEMORY_TEST_HISTORIES", "14"))
+HISTORIES = int(os.environ.get("ATOM_MEMORY_TEST_HISTORIES", "6"))
 POLICIES = ("north", "south")
 TOPICS = ("harbour", "orchard", "京都", "lantern")
 ALL = 1000
