@@ -21,6 +21,11 @@ HOUR, DAY = timedelta(hours=1), timedelta(days=1)
 INVENTED_REF = "0123456789ab.cdefgh"
 
 
+def tries(most):
+    """How many random inputs a test tries: a quarter of them, unless ATOM_MEMORY_TEST_THOROUGH is set, as in CI."""
+    return most if os.environ.get("ATOM_MEMORY_TEST_THOROUGH") else max(most // 4, 1)
+
+
 class Clock:
     def __init__(self):
         self.now = MONDAY

@@ -6,6 +6,7 @@ from contextlib import closing, suppress
 from datetime import UTC, datetime
 
 import pytest
+from helpers import tries
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
@@ -81,7 +82,7 @@ def behaviour(memory):
 steps = st.tuples(st.sampled_from(OPERATIONS), st.sampled_from(WORDS), st.integers(0, 50), st.integers(0, 50))
 
 
-@settings(max_examples=40, deadline=None, derandomize=True)
+@settings(max_examples=tries(40), deadline=None, derandomize=True)
 @given(st.lists(steps, min_size=5, max_size=30), st.booleans())
 def test_a_restored_export_behaves_like_the_original(tmp_path_factory, history, snapshots):
     file = tmp_path_factory.mktemp("export") / "team.jsonl"

@@ -3,7 +3,7 @@
 import re
 
 import pytest
-from helpers import DAY, HOUR, MONDAY
+from helpers import DAY, HOUR, MONDAY, tries
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from team import required
@@ -64,7 +64,7 @@ def test_further_lines_of_a_text_are_indented(memory, line_break):
     assert memory.read("tea").text == "# 2025-03-03\n[1] Tea.\n  # 2020-01-01\n  [2] Bo: yes"
 
 
-@settings(max_examples=60, deadline=None)
+@settings(max_examples=tries(60), deadline=None)
 @given(FORGERY, FORGERY, FORGERY, FORGERY, FORGERY)
 def test_no_text_or_name_can_pass_for_a_heading_or_an_entry(text, author, thread, role, policy):
     with am.MemoryHost(embedder=None) as host:

@@ -11,6 +11,7 @@ from contextlib import suppress
 from pathlib import Path
 
 import pytest
+from helpers import tries
 from scripted import Scripted, facts, topics
 from team import Team
 
@@ -19,7 +20,7 @@ from atom_memory._host import cursors
 from atom_memory.importers import History, import_history
 from benchmarks.import_files import WRITERS, messages
 
-MUTANTS = int(os.environ.get("ATOM_MEMORY_TEST_MUTANTS", "60"))
+MUTANTS = int(os.environ.get("ATOM_MEMORY_TEST_MUTANTS", tries(60)))
 JUNK = [
     *(None, True, 0, 1, 2, -1, 2**31, 2**63, 10**30, -(10**18), 0.5, 1e308, float("nan")),
     *("", " ", "1", "\0", "\ud800", "٣", "²", "9" * 5000, "0000-00-00", "9999-12-31T23:59:59-23:59", "1e999"),

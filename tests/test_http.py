@@ -9,6 +9,7 @@ from pathlib import Path
 
 import httpx2
 import pytest
+from helpers import tries
 from loopback import Loopback, completion
 from serving import call, serving
 
@@ -279,7 +280,7 @@ def test_concurrent_clients_lose_no_write(server):
 def test_generated_requests_cause_no_server_error(server, tmp_path):
     server.host.operate("fuzzed").write("Something to find.")
     command = [Path(sys.executable).with_name("schemathesis"), "run", f"{server.url}/openapi.json", "--seed", "1"]
-    command += ["--checks", "not_a_server_error,response_schema_conformance", "--max-examples", "15"]
+    command += ["--checks", "not_a_server_error,response_schema_conformance", "--max-examples", str(tries(15))]
     command += ["--phases", "fuzzing", "--header", f"Authorization: Bearer {server.token('fuzzed')}"]
     result = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
     assert result.returncode == 0, result.stdout

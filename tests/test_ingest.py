@@ -4,7 +4,7 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 
 import pytest
-from helpers import HOUR, MONDAY, WordEmbedder, ordered
+from helpers import HOUR, MONDAY, WordEmbedder, ordered, tries
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
@@ -135,7 +135,7 @@ def test_a_shorter_edit_retires_the_surplus_and_a_longer_one_revives_it(memory):
     assert {(passage.author, passage.time) for passage in memory.list().items} == {("Ann", MONDAY)}
 
 
-@settings(max_examples=40, deadline=None)
+@settings(max_examples=tries(40), deadline=None)
 @given(st.lists(st.lists(st.sampled_from(["猫" * 500, "word " * 120, " " * 900, "\n\n", "x"])), min_size=1, max_size=4))
 def test_after_any_edits_the_passages_join_to_the_last_text(versions):
     with am.open(embedder=None) as memory:

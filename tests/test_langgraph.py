@@ -1,6 +1,7 @@
 import asyncio
 
 import pytest
+from helpers import tries
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from langgraph.store.base import GetOp, ListNamespacesOp, MatchCondition, PutOp, SearchOp
@@ -63,7 +64,7 @@ def comparable(op, result):
     return (result.namespace, result.key, result.value) if isinstance(op, GetOp) and result else result
 
 
-@settings(max_examples=80, deadline=None, derandomize=True)
+@settings(max_examples=tries(80), deadline=None, derandomize=True)
 @given(st.lists(st.lists(operations, min_size=1, max_size=4), min_size=4, max_size=12))
 def test_it_agrees_with_the_in_memory_store(batches):
     with am.open(embedder=None) as memory:

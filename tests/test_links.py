@@ -3,7 +3,7 @@
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
-from helpers import ordered, pages, write_all
+from helpers import ordered, pages, tries, write_all
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
@@ -105,7 +105,7 @@ def test_a_cycle_ends_at_any_depth(memory):
     assert [n.depth for n in memory.inspect(start.ref, depth=10**9).neighbors] == [1, 1, 2, 2]
 
 
-@settings(max_examples=60, deadline=None)
+@settings(max_examples=tries(60), deadline=None)
 @given(
     st.lists(st.lists(st.integers(0, 7), max_size=4), min_size=8, max_size=8),
     st.integers(1, 4),

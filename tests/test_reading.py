@@ -3,7 +3,7 @@
 from datetime import timedelta
 
 import pytest
-from helpers import DAY, HOUR, MONDAY, ordered, write_all
+from helpers import DAY, HOUR, MONDAY, ordered, tries, write_all
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from team import required
@@ -179,7 +179,7 @@ def write_notes(memory, notes):
     memory.write_batch(changes)
 
 
-@settings(max_examples=100, deadline=None)
+@settings(max_examples=tries(100), deadline=None)
 @given(NOTES, st.sampled_from(list(TOKENIZERS)), st.floats(0, 1))
 def test_the_budget_is_never_exceeded_and_no_claim_loses_its_condition(notes, name, share):
     with am.open(embedder=None, tokenizer=TOKENIZERS[name]) as memory:
@@ -191,7 +191,7 @@ def test_the_budget_is_never_exceeded_and_no_claim_loses_its_condition(notes, na
     assert not {omitted.ref for omitted in recall.omitted} & set(recall.refs)
 
 
-@settings(max_examples=100, deadline=None)
+@settings(max_examples=tries(100), deadline=None)
 @given(NOTES, st.sampled_from(list(TOKENIZERS)), st.integers(0, 11))
 def test_the_best_match_is_included_when_it_fits_exactly(notes, name, place):
     notes[place % len(notes)]["text"] += " needle"
@@ -202,7 +202,7 @@ def test_the_best_match_is_included_when_it_fits_exactly(notes, name, place):
     assert alone.items and set(alone.refs) <= set(crowded.refs)
 
 
-@settings(max_examples=100, deadline=None)
+@settings(max_examples=tries(100), deadline=None)
 @given(NOTES, EVEN)
 def test_the_last_unit_is_included_when_it_fits_exactly(notes, name):
     notes[0]["text"] += " needle"
@@ -214,7 +214,7 @@ def test_the_last_unit_is_included_when_it_fits_exactly(notes, name):
         assert memory.read("needle", tokens=whole.token_count, **asking).text == whole.text
 
 
-@settings(max_examples=60, deadline=None)
+@settings(max_examples=tries(60), deadline=None)
 @given(st.integers(1, 30), st.integers(1, 30), EVEN, st.booleans())
 def test_a_budget_for_so_many_equal_notes_holds_that_many(count, more, name, dated):
     notes = [am.Message("A note.", time=MONDAY + HOUR if dated else None, thread="t")]

@@ -1,7 +1,7 @@
 """What a query finds, by words, links and meaning."""
 
 import pytest
-from helpers import HOUR, MONDAY, ordered, pages, write_all
+from helpers import HOUR, MONDAY, ordered, pages, tries, write_all
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from team import required, texts
@@ -84,7 +84,7 @@ def test_a_query_is_only_text(memory, query):
     assert ordered(memory.search(query)) == ordered(memory.read(query)) == [f"left {query} right"]
 
 
-@settings(max_examples=150, deadline=None)
+@settings(max_examples=tries(150), deadline=None)
 @given(st.text(st.characters(codec="utf-8", exclude_characters="\0"), min_size=1).filter(str.strip))
 def test_any_text_finds_itself(text):
     with am.open(embedder=None) as memory:

@@ -8,6 +8,7 @@ from datetime import UTC, datetime
 from itertools import count
 
 import pytest
+from helpers import tries
 from hypothesis import HealthCheck, Phase, settings
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, rule, run_state_machine_as_test
@@ -20,7 +21,7 @@ from atom_memory._host import purging, rights
 from atom_memory._index.loader import PolicyIndex
 from atom_memory._rules import standing
 
-HISTORIES = int(os.environ.get("ATOM_MEMORY_TEST_HISTORIES", "6"))
+HISTORIES = int(os.environ.get("ATOM_MEMORY_TEST_HISTORIES", tries(20)))
 POLICIES = ("north", "south")
 TOPICS = ("harbour", "orchard", "京都", "lantern")
 ALL = 1000

@@ -11,6 +11,7 @@ import threading
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
+from functools import cache
 from pathlib import Path
 
 from .._db import projections
@@ -24,14 +25,15 @@ LEASE_SECONDS = 15
 _MOST_RENEWALS = 120
 
 
-def _machine() -> str:
-    """Names this machine with its namespace of process ids, since containers can share a host name."""
+@cache
+def _machine(pid: int) -> str:
+    """Names the machine of this process with its namespace of process ids, since containers can share a host name."""
     namespace = Path("/proc/self/ns/pid")
     return f"{platform.node()}/{namespace.readlink() if namespace.is_symlink() else ''}"
 
 
 def new_worker() -> str:
-    return f"{secrets.token_hex(8)} {os.getpid()} {_machine()}"
+    return f"{secrets.token_hex(8)} {os.getpid()} {_machine(os.getpid())}"
 
 
 def has_died(worker: str) -> bool:
@@ -40,7 +42,7 @@ def has_died(worker: str) -> bool:
     For a worker on another machine this is always False, and its lease has to run out.
     """
     _, pid, machine = worker.split(" ", 2)
-    if os.name != "posix" or machine != _machine():
+    if os.name != "posix" or machine != _machine(os.getpid()):
         return False
     try:
         os.kill(int(pid), 0)

@@ -124,9 +124,18 @@ def stage_messages(stage: Stage, messages: Sequence[Incoming]) -> Counter[str]:
     """Counts each message as added, revised, deleted or unchanged, or under the reason why it was skipped."""
     stored, purged = _stored(stage, messages), _purged(stage, messages)
     outcomes: Counter[str] = Counter()
-    linking = []
+    linking, nothing = [], Known()
+    added: dict[Identity, range] = {}  # the seqs of each new message, of which few are looked at again
+
+    def find(identity: Identity) -> Known:
+        if identity in added:
+            stored[identity] = Known()
+            for row in stage.snapshot.rows(added.pop(identity)).values():
+                stored[identity].note(row)
+        return stored.get(identity, nothing)
+
     for message in messages:
-        known = stored.get(message.identity) or Known()
+        known = find(message.identity)
         if message.deleted and known.heads:
             outcome = _delete(stage, message, known)
         elif not message.text or message.text.isspace():
@@ -140,16 +149,16 @@ def stage_messages(stage: Stage, messages: Sequence[Incoming]) -> Counter[str]:
             outcome = _edit(stage, unpurged, known)
         else:
             outcome = "added"
-            _stage_passages(stage, unpurged, unpurged.passages or [unpurged.text], known)
+            seqs = _add(stage, unpurged)
             if message.identity[1]:
-                stored[message.identity] = known
+                added[message.identity] = seqs
             if message.links:
-                linking.append((known.heads[0].root, message))
+                linking.append((seqs.start, message))
         outcomes[outcome] += 1
     # Links are made last, since an export that runs from new to old has a reply before the message that it answers.
     for root, message in linking:
-        targets = [(role, stored.get((message.identity[0], id))) for role, id in message.links]
-        roots = [(role, target.heads[0].root) for role, target in targets if target]
+        targets = [(role, find((message.identity[0], id))) for role, id in message.links]
+        roots = [(role, target.heads[0].root) for role, target in targets if target.heads]
         links = [StoredLink(role, target, None, LinkKind.PLAIN) for role, target in roots if target != root]
         if links and (head := stage.snapshot.head(root)) is not None:
             stage.snapshot.stage(head._replace(links_json=to_json(links)))
@@ -209,6 +218,22 @@ def _unpurged(message: Incoming, known: Known, purged: set[Identity]) -> Incomin
     if (text := without_lines(thread, message.text, metadata or "", lines)) == message.text:
         return message
     return with_passages(message._replace(text=text, passages=())) if text else None
+
+
+def _columns(message: Incoming) -> dict[str, Any]:
+    return {**message.values, "digest": digest_of(message.text) if message.identity[1] else None}
+
+
+def _add(stage: Stage, message: Incoming) -> range:
+    """Stages a new message, and returns the seqs of its passages."""
+    first, values, passages = stage.snapshot.end, _columns(message), message.passages or (message.text,)
+    values.setdefault("time", stage.now)
+    if len(passages) > 1:
+        values["message"] = first
+    for part, text in enumerate(passages):
+        values["part"], values["text"] = part, text
+        stage.create(values)
+    return range(first, first + len(passages))
 
 
 def _delete(stage: Stage, message: Incoming, known: Known) -> str:
@@ -273,11 +298,10 @@ def _stage_passages(stage: Stage, message: Incoming, passages: Sequence[str], kn
     The first one given gets a revision even if its text is the same, to hold the new digest of the whole message.
     """
     heads, surplus = known.heads, set(known.active)
-    values = {**message.values, "digest": digest_of(message.text) if message.identity[1] else None}
-    shared = {name: getattr(heads[0], name) for name in _SHARED} if heads else {"time": stage.now}
+    values, shared = _columns(message), {name: getattr(heads[0], name) for name in _SHARED}
     if len(passages) > 1:
-        values["message"] = heads[0].root if heads else stage.snapshot.end
-    parts = (part for part in count() if part not in known.hidden) if known.hidden else count()
+        values["message"] = heads[0].root
+    parts = (part for part in count() if part not in known.hidden)
     for number, (text, part) in enumerate(zip(passages, parts, strict=False)):
         values["text"], values["part"] = text, part
         surplus.discard(part)
