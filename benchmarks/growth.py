@@ -157,7 +157,7 @@ CASES: dict[str, tuple[Case, tuple[int, int]]] = {
     "`sources` and `purge` of a chain of citations": (citations_purged, (300, 3000)),
     "Paging through `list`, atoms": (paging(), (30_000, 300_000)),
     "The same, filtered and newest first": (paging(where=am.Where(author="u1"), newest_first=True), (30_000, 300_000)),
-    "Edits of one message in one `ingest`": (edits, (5000, 50_000)),
+    "Edits of one message in one `ingest`": (edits, (10_000, 100_000)),
     "`purge` by threads and ids, of each": (purge_by_threads_and_ids, (1000, 10_000)),
 }
 

@@ -22,7 +22,7 @@ INVENTED_REF = "0123456789ab.cdefgh"
 
 
 def tries(most):
-    """How many random inputs a test tries: a quarter of them, unless ATOM_MEMORY_TEST_THOROUGH is set, as in CI."""
+    """How many generated inputs a test tries: a quarter of them, unless ATOM_MEMORY_TEST_THOROUGH is set, as in CI."""
     return most if os.environ.get("ATOM_MEMORY_TEST_THOROUGH") else max(most // 4, 1)
 
 

@@ -127,10 +127,10 @@ def test_the_pages_of_any_graph_hold_each_atom_once_at_its_distance(targets, dep
     assert sorted([(0, 0), *found]) == sorted(distances.items())
 
 
-def test_a_hub_with_fifty_thousand_links_is_paged_and_searched_within_the_limits(shared):
+def test_a_hub_with_up_to_fifty_thousand_links_is_paged_and_searched_within_the_limits(shared):
     with am.open(shared, embedder=None) as memory:
         hub = memory.write("The hub.")
-        spokes = write_all(memory, [f"spoke {n}" for n in range(50_000)], links={"in": hub.ref})
+        spokes = write_all(memory, [f"spoke {n}" for n in range(tries(50_000))], links={"in": hub.ref})
         assert ordered(memory.inspect(hub.ref, depth=3, limit=2)) == ["spoke 0", "spoke 1"]
         assert ordered(memory.inspect(spokes[0].ref, depth=3, limit=3)) == ["The hub.", "spoke 1", "spoke 2"]
         walk = pages(memory.inspect, hub.ref, limit=9_999)
