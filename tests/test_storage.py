@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 import warm
-from helpers import MONDAY, ordered, race, run, sql, write_all
+from helpers import MONDAY, ordered, race, run, sql, tries, write_all
 
 import atom_memory as am
 
@@ -77,7 +77,7 @@ def test_a_write_is_searchable_at_once_from_a_process_that_was_already_open(shar
 
 def test_processes_that_create_and_fill_one_file_at_once_lose_nothing(shared):
     code = """
-        from helpers import WordEmbedder
+        from helpers import tries, WordEmbedder
         input("ready\\n")
         with am.open(sys.argv[1], embedder=WordEmbedder()) as memory:
             for n in range(20):
@@ -100,7 +100,7 @@ def test_opening_and_closing_leaks_no_thread_or_descriptor(path, embedder):
     with am.open(path, embedder=embedder) as memory:
         memory.write("cat")
     before, closed = resources(), []
-    for _ in range(500):
+    for _ in range(tries(500)):
         with am.open(path, embedder=embedder) as memory:
             memory.search("cat")
         # Kept, so that the garbage collector cannot make up for `close`.
